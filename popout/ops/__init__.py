@@ -1,0 +1,1 @@
+"""The mathematics: arrays in, arrays out. No Ray, no storage, no printing."""

@@ -1,0 +1,128 @@
+"""Objects, focal points and crop windows, from a mask."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from popout.ops.arrays import Floats, Grey
+
+SALIENT = 128
+"""The lowest level that belongs to an object."""
+_GRID = 512
+"""Larger masks are sampled at this size: they are enlarged maps, and hold no finer detail."""
+_SPECK_OF_IMAGE = 0.0005
+_SPECK_OF_LARGEST = 0.03
+_HEADROOM = 0.02
+"""Space left above a subject that is too tall for its crop, as a share of the crop's height."""
+
+
+class Box(NamedTuple):
+    """A half-open box of pixels, in the order that `PIL.Image.crop` takes."""
+
+    x0: int
+    y0: int
+    x1: int
+    y1: int
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        """`array[box.slices]` is the part of the array inside the box."""
+        return slice(self.y0, self.y1), slice(self.x0, self.x1)
+
+
+class Layout:
+    """Where the salient objects of a mask are."""
+
+    def __init__(self, mask: Grey) -> None:
+        self.height, self.width = mask.shape
+        grid = cv2.resize(mask, (min(self.width, _GRID), min(self.height, _GRID)))
+        self._scale = self.width / grid.shape[1], self.height / grid.shape[0]
+        self._weights = grid
+        _, labels, stats, _ = cv2.connectedComponentsWithStats((grid >= SALIENT).view(np.uint8))
+        areas = stats[1:, cv2.CC_STAT_AREA]
+        least = max(_SPECK_OF_IMAGE * grid.size, _SPECK_OF_LARGEST * areas.max(initial=0))
+        kept = [label + 1 for label in np.argsort(-areas, kind="stable") if areas[label] >= least]
+
+        self.objects: list[Box] = [
+            self._tighten(mask, *stats[label, :4].tolist()) for label in kept
+        ]
+        """A box for each object, largest first. Specks are not objects."""
+        self.area = float(areas.sum() / grid.size)
+        """The share of the image that is salient."""
+        self.focal_point: tuple[float, float] | None = None
+        """The objects' centre of mass."""
+        if kept:
+            inside = labels > 0 if len(kept) == len(areas) else np.isin(labels, kept)
+            moments = cv2.moments(grid * inside)
+            x, y = (moments[axis] / moments["m00"] + 0.5 for axis in ("m10", "m01"))
+            self.focal_point = x * self._scale[0], y * self._scale[1]
+
+    def _tighten(self, mask: Grey, x: int, y: int, width: int, height: int) -> Box:
+        """A box of grid cells, as the exact box of the mask's pixels in and next to them."""
+        (sx, sy), (mx, my) = self._scale, (int(scale > 1) for scale in self._scale)
+        left, top = max(0, int((x - mx) * sx)), max(0, int((y - my) * sy))
+        part = mask[top : round((y + height + my) * sy), left : round((x + width + mx) * sx)]
+        columns, rows = (np.flatnonzero(part.max(axis=axis) >= SALIENT).tolist() for axis in (0, 1))
+        return Box(left + columns[0], top + rows[0], left + columns[-1] + 1, top + rows[-1] + 1)
+
+    @property
+    def box(self) -> Box | None:
+        """One box round all the objects."""
+        if not self.objects:
+            return None
+        x0, y0, x1, y1 = zip(*self.objects, strict=True)
+        return Box(min(x0), min(y0), max(x1), max(y1))
+
+    def crop(self, aspect: Fraction) -> Box:
+        """The largest window of this shape, placed to keep most saliency and the subject's top."""
+        centre = self.width / 2, self.height / 2
+        if box := self.box:
+            centre = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2
+        if aspect * self.height <= self.width:
+            width = max(1, round(aspect * self.height))
+            left = _best_start(self._weights.sum(axis=0, dtype=float), self.width, width, centre[0])
+            return Box(left, 0, left + width, self.height)
+        height = max(1, round(self.width / aspect))
+        top = _best_start(self._weights.sum(axis=1, dtype=float), self.height, height, centre[1])
+        if subject := self._subject(top, top + height):
+            crown = min(box.y0 for box in subject)
+            if crown < top:
+                # Headroom is given only when the subject cannot be whole anyway.
+                fits = max(box.y1 for box in subject) - crown <= height
+                top = crown if fits else max(0, crown - round(_HEADROOM * height))
+        return Box(0, top, self.width, top + height)
+
+    def _subject(self, top: int, bottom: int) -> list[Box]:
+        """The objects that fill most of a band of rows."""
+        shares = [
+            (box.x1 - box.x0) * (min(box.y1, bottom) - max(box.y0, top)) for box in self.objects
+        ]
+        return [
+            box
+            for box, share in zip(self.objects, shares, strict=True)
+            if share >= max(1, max(shares) / 2)
+        ]
+
+
+def _best_start(profile: Floats, length: int, window: int, centre: float) -> int:
+    """Where a window holds the most of a profile. Among equals, the one nearest to `centre`."""
+    below = np.interp(
+        np.arange(length + 1), np.linspace(0, length, len(profile) + 1), np.r_[0, profile.cumsum()]
+    )
+    held = below[window:] - below[:-window]
+    equals = np.flatnonzero(held >= held.max() * 0.999)
+    return int(equals[np.abs(equals + window / 2 - centre).argmin()])
+
+
+def confidence(saliency: Grey) -> float:
+    """The IoU that the cut map would have with the truth, if its levels were probabilities.
+
+    For a map with nothing salient, it is the probability that its strongest point is background.
+    """
+    counts = cv2.calcHist([saliency], [0], None, [256], [0, 256]).ravel().astype(float)
+    mass = counts * np.arange(256) / 255
+    if not counts[SALIENT:].any():
+        return 1 - int(saliency.max()) / 255
+    return float(mass[SALIENT:].sum() / (counts[SALIENT:].sum() + mass[:SALIENT].sum()))

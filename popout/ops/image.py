@@ -1,0 +1,45 @@
+"""Resizing and encoding of pixel arrays."""
+
+import io
+
+import cv2
+from PIL import Image
+
+from popout.ops.arrays import Grey, Pixels
+
+
+def resize(pixels: Pixels, width: int, height: int) -> Pixels:
+    """Average areas when shrinking, and interpolate when only enlarging."""
+    shrinks = width < pixels.shape[1] or height < pixels.shape[0]
+    return cv2.resize(
+        pixels, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    )
+
+
+def shrink_to(pixels: Pixels, side: int) -> Pixels:
+    """The same picture with neither side above `side`."""
+    height, width = pixels.shape[:2]
+    scale = side / max(height, width)
+    if scale >= 1:
+        return pixels
+    return resize(pixels, max(1, round(width * scale)), max(1, round(height * scale)))
+
+
+def encode_mask(mask: Grey) -> bytes:
+    """An 8-bit grey PNG. OpenCV's run-length default suits masks, and is the fastest."""
+    return cv2.imencode(".png", mask)[1].tobytes()
+
+
+def encode_png(image: Image.Image) -> bytes:
+    """Higher compression takes several times as long, and gains little on a photograph."""
+    file = io.BytesIO()
+    image.save(file, "PNG", compress_level=1, icc_profile=image.info.get("icc_profile"))
+    return file.getvalue()
+
+
+def encode_jpeg(image: Image.Image, quality: int = 92) -> bytes:
+    file = io.BytesIO()
+    image.save(
+        file, "JPEG", quality=quality, subsampling=0, icc_profile=image.info.get("icc_profile")
+    )
+    return file.getvalue()

@@ -1,0 +1,99 @@
+"""Cut-outs: the mask's edge moved onto the photo's, and the backdrop taken out of its colours."""
+
+import itertools
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from popout.ops.arrays import Grey, Pixels
+from popout.ops.image import shrink_to
+
+Field = NDArray[Any]
+"""A float32 image."""
+
+_WORKING_SIDE = 512
+_TILE = 256
+_SURE = 250
+"""Levels from here up are certainly object, and as far from the other end certainly backdrop."""
+_NOISE = 0.02
+"""Squared colour distance, on a scale of 0 to 1, below which two colours cannot be told apart."""
+_TRUST = 3.0
+"""The most log-odds that a pixel's colour can add to the mask's, or take from them."""
+
+
+def cut_out(pixels: Pixels, mask: Grey) -> NDArray[np.uint8]:
+    """The object as (H, W, 4) RGBA, not premultiplied.
+
+    Near the edge a pixel is a mix, I = aF + (1 - a)B. F and B are taken from the nearest pixels
+    that are surely object and surely backdrop. Where they differ, I's place between them
+    corrects the mask. Then B's share is taken out of the colour, so that no fringe is left.
+    """
+    height, width = mask.shape
+    colours, band = _local_colours(shrink_to(pixels, _WORKING_SIDE), shrink_to(mask, _WORKING_SIDE))
+    scale = np.array([band.shape[1] / width, band.shape[0] / height])
+    result = np.zeros((height, width, 4), np.uint8)
+    for top, left in itertools.product(range(0, height, _TILE), range(0, width, _TILE)):
+        tile = np.s_[top : top + _TILE, left : left + _TILE]
+        if mask[tile].min() >= _SURE:
+            result[tile] = cv2.cvtColor(pixels[tile], cv2.COLOR_RGB2RGBA)
+        elif mask[tile].max() > 255 - _SURE:
+            to_small = np.column_stack(
+                [np.diag(scale), (np.array([left, top]) + 0.5) * scale - 0.5]
+            )
+            front, back, near_edge = (
+                cv2.warpAffine(
+                    field,
+                    to_small,
+                    mask[tile].shape[::-1],
+                    flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+                    borderMode=cv2.BORDER_REPLICATE,
+                )
+                for field in (*colours, band)
+            )
+            solid = mask[tile] >= 128
+            part = cv2.cvtColor(pixels[tile], cv2.COLOR_RGB2RGBA) * solid[..., None]
+            edge = (near_edge > 0) | ((mask[tile] < _SURE) & (mask[tile] > 255 - _SURE))
+            part[edge] = _unmix(pixels[tile][edge], mask[tile][edge], front[edge], back[edge])
+            result[tile] = part
+    return result
+
+
+def _local_colours(pixels: Pixels, mask: Grey) -> tuple[list[Field], Grey]:
+    """The nearest object colour and backdrop colour at each pixel, and the band between them."""
+    image, square = pixels.astype(np.float32) / 255, np.ones((3, 3), np.uint8)
+    sure = [cv2.erode((side >= _SURE).view(np.uint8), square) for side in (mask, ~mask)]
+    # Thin parts have no sure pixels, so every pixel has a small say in its own side's colour.
+    weights = [
+        np.float32(1e-3) * (side / np.float32(255)) ** 8 + core
+        for side, core in zip((mask, ~mask), sure, strict=True)
+    ]
+    return [_spread(image, weight) for weight in weights], 255 * (1 - sure[0] - sure[1])
+
+
+def _spread(image: Field, weight: Field) -> Field:
+    """The weighted mean of the nearest colours that have weight, by push and pull on a pyramid."""
+    levels = [cv2.blur(np.dstack([image * weight[..., None], weight]), (3, 3))]
+    while max(levels[-1].shape[:2]) > 2:
+        levels.append(cv2.pyrDown(levels[-1]))
+    total = levels.pop()
+    for level in reversed(levels):
+        total = level + np.float32(0.05) * cv2.resize(total, level.shape[1::-1])
+    return np.asarray(total[..., :3] / np.maximum(total[..., 3:], 1e-20), np.float32)
+
+
+def _unmix(pixels: Pixels, mask: Grey, front: Field, back: Field) -> NDArray[np.uint8]:
+    """RGBA for a list of edge pixels."""
+    image, prior, axis = pixels / np.float32(255), mask / np.float32(255), front - back
+    contrast = np.einsum("ij,ij->i", axis, axis)
+    mix = (np.einsum("ij,ij->i", image - back, axis) / (contrast + 1e-6)).clip(0, 1)
+    residue = image - back - mix[:, None] * axis
+    # The colours are evidence as far as they differ, and as far as this pixel lies between them.
+    trust = contrast / (contrast + 4 * np.einsum("ij,ij->i", residue, residue) + _NOISE)
+    odds = prior * np.exp(_TRUST * trust * (2 * mix - 1))
+    alpha = (1.1 * odds / (odds + 1 - prior) - 0.05).clip(0, 1)[:, None]
+    # The least change to F that explains the pixel (Forte and Pitie, ICIP 2021).
+    share = np.minimum(alpha, (1 - trust + trust * mix)[:, None])
+    colour = front + share * (image - back - share * axis)
+    return np.asarray((np.hstack([colour, alpha]).clip(0, 1) * 255).round(), np.uint8)

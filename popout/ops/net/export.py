@@ -1,0 +1,120 @@
+"""The network as ONNX with int8 weights, and back again."""
+
+import contextlib
+import copy
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxscript import optimizer
+from torch import Tensor, nn
+
+from popout.ops.net.network import SaliencyNet
+
+
+class _Deployed(nn.Module):
+    """Bytes in, bytes out, one image at a time: activations are then scaled by that image alone."""
+
+    def __init__(self, network: SaliencyNet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> Tensor:
+        logits: Tensor = self.network(image)
+        return (logits.sigmoid() * 255 + 0.5).to(torch.uint8)
+
+
+def to_onnx(network: SaliencyNet) -> bytes:
+    """The float32 graph. Every weight keeps its name, so that `load_weights` can find it."""
+    size = network.architecture.size
+    with _quiet():
+        program = torch.onnx.export(
+            _Deployed(copy.deepcopy(network)).eval(),
+            (torch.zeros(1, size, size, 3, dtype=torch.uint8),),
+            input_names=["image"],
+            output_names=["map"],
+            opset_version=20,
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    _store_transposed(model.graph)
+    optimizer.fold_constants(model, input_size_limit=64)
+    optimizer.remove_unused_nodes(model)
+    # The exporter's notes hold stack traces, with the paths of the machine that exported.
+    del model.graph.value_info[:]
+    graph = model.graph
+    parts: list[Any] = [model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output]
+    for part in parts:
+        part.ClearField("metadata_props")
+    return bytes(model.SerializeToString())
+
+
+def _store_transposed(graph: onnx.GraphProto) -> None:
+    """Transpose each linear layer's matrix in place. Constant folding would rename it."""
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    renamed = {}
+    for node in list(graph.node):
+        if node.op_type == "Transpose" and (tensor := weights.get(node.input[0])):
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).T, tensor.name))
+            renamed[node.output[0]] = tensor.name
+            graph.node.remove(node)
+        else:
+            node.input[:] = [renamed.get(name, name) for name in node.input]
+
+
+def quantise(graph: bytes) -> bytes:
+    """Matrix products in int8, with a scale for each output channel.
+
+    The weights keep to 7 bits (`reduce_range`). AVX2 adds pairs of 8-bit products in 16 bits, and
+    2 x 255 x 64 is the most that cannot saturate. So all processors compute the same sums.
+    """
+    with _quiet(), tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "model.onnx")
+        quantize_dynamic(
+            onnx.load_from_string(graph),
+            file,
+            op_types_to_quantize=["MatMul"],
+            weight_type=QuantType.QInt8,
+            per_channel=True,
+            reduce_range=True,
+        )
+        return file.read_bytes()
+
+
+def load_weights(network: SaliencyNet, graph: bytes) -> None:
+    """Fill the torch module from an exported graph, dequantising its matrices."""
+    stored = {
+        tensor.name.removeprefix("network."): numpy_helper.to_array(tensor)
+        for tensor in onnx.load_from_string(graph).graph.initializer
+    }
+    weights = {}
+    for name in network.state_dict():
+        if (codes := stored.get(f"{name}_quantized")) is not None:
+            weights[name] = (
+                (codes.astype(np.float32) - stored[f"{name}_zero_point"]) * stored[f"{name}_scale"]
+            ).T
+        else:
+            weights[name] = stored[name].T if stored[name].ndim == 2 else stored[name]
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser give advice that is meant for us, not for our users."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

@@ -1,0 +1,65 @@
+"""The settings of a saliency network and of its training. This module imports no torch."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The shape of the network."""
+
+    trunk: str = "vit_small_patch14_dinov2.lvd142m"
+    """A timm vision transformer."""
+    size: int = 256
+    """Side of the square input and of the map, in pixels: a multiple of 16."""
+    taps: tuple[int, ...] = (3, 6, 8)
+    """The blocks that the decoder reads, counted from 1. The trunk ends at the last."""
+    width: int = 192
+    """Channels of the decoder's tokens: a multiple of 64."""
+
+    def __post_init__(self) -> None:
+        if self.size < 32 or self.size % 16:
+            raise ValueError("size must be a multiple of 16, and at least 32")
+        if self.width < 64 or self.width % 64:
+            raise ValueError("width must be a multiple of 64")
+        if not self.taps or self.taps[0] < 1 or list(self.taps) != sorted(set(self.taps)):
+            raise ValueError("taps must be rising block numbers, counted from 1")
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        values: dict[str, Any] = fields | {"taps": tuple(fields["taps"])}
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How the network is fitted."""
+
+    epochs: int = 10
+    batch: int = 16
+    """Images in a step, on each worker."""
+    tuned_blocks: int = 6
+    """How many of the trunk's last blocks learn. With 0 its features are computed once."""
+    decoder_rate: float = 1e-3
+    trunk_rate: float = 1e-4
+    """The rate of the trunk's last block."""
+    layer_decay: float = 0.8
+    """Each earlier block learns at this fraction of the next one's rate."""
+    weight_decay: float = 0.05
+    warm_up: float = 0.04
+    """The fraction of the steps over which the rates rise. They then fall linearly to zero."""
+    empty_scenes: float = 0.04
+    """The fraction of samples replaced by a scene without an object."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.epochs < 1 or self.batch < 1:
+            raise ValueError("epochs and batch must be at least 1")
+        if min(self.tuned_blocks, self.decoder_rate, self.trunk_rate, self.seed) < 0:
+            raise ValueError("tuned_blocks, the rates and seed cannot be negative")
+        if not (0 <= self.warm_up < 1 and 0 <= self.empty_scenes < 1):
+            raise ValueError("warm_up and empty_scenes are fractions, from 0 to below 1")
+
+    @property
+    def frozen(self) -> bool:
+        return self.tuned_blocks == 0

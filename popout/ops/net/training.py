@@ -1,0 +1,166 @@
+"""The training step and its state. Whoever calls it supplies the batches."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from popout.errors import PopoutError
+from popout.ops.arrays import Grey, Pixels
+from popout.ops.net.network import SaliencyNet
+from popout.ops.net.settings import Schedule
+
+CHECKPOINT_FORMAT = 1
+
+
+def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    """Cross entropy plus soft IoU, both weighted towards edges (Wei et al., AAAI 2020)."""
+    # The 31 px box mean as two matrix products, which are several times faster than pooling.
+    places = torch.arange(masks.shape[1], device=masks.device)
+    box = functional.normalize(((places[:, None] - places).abs() <= 15).float(), p=1)
+    weights = 1 + 5 * (box @ masks @ box.T - masks).abs()
+    entropy = functional.binary_cross_entropy_with_logits(logits, masks, weights, reduction="none")
+    saliency = logits.sigmoid()
+    overlap = (weights * saliency * masks).sum((1, 2))
+    union = (weights * (saliency + masks)).sum((1, 2)) - overlap
+    # An empty mask has no IoU to improve: cross entropy alone teaches it.
+    iou_loss = (1 - (overlap + 1) / (union + 1)) * masks.flatten(1).any(1)
+    return (entropy.sum((1, 2)) / weights.sum((1, 2)) + iou_loss).mean()
+
+
+def _mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+@torch.inference_mode()
+def trunk_features(network: SaliencyNet, images: Pixels) -> NDArray[np.float16]:
+    """What a frozen trunk makes of a batch, for caching."""
+    device = network.mean.device
+    with _mixed_precision(device):
+        features: Tensor = network.trunk(network.normalise(torch.tensor(images, device=device)))
+    return features.half().cpu().numpy()
+
+
+class Trainer:
+    """A network with its optimiser and its place in the schedule."""
+
+    def __init__(
+        self,
+        network: SaliencyNet,
+        schedule: Schedule,
+        steps: int,
+        device: torch.device,
+        distribute: Callable[[nn.Module], nn.Module] = lambda module: module,
+    ) -> None:
+        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.schedule, self.steps, self.device = schedule, steps, device
+        self.step = 0
+        for module in network.modules():
+            if hasattr(module, "fused_attn"):
+                # On a CPU, plain products make a step a quarter faster than the fused kernel.
+                module.fused_attn = device.type == "cuda"  # type: ignore[assignment]
+        self.optimiser = torch.optim.AdamW(self._parameter_groups(), betas=(0.9, 0.99), fused=True)
+        self._forward = distribute(self.network)
+
+    def _parameter_groups(self) -> list[dict[str, Any]]:
+        schedule = self.schedule
+        rates: list[tuple[nn.Module, float]] = [(self.network.decoder, schedule.decoder_rate)]
+        for depth, block in enumerate(
+            list(self.network.trunk.blocks)[::-1][: schedule.tuned_blocks]
+        ):
+            rates.append((block, schedule.trunk_rate * schedule.layer_decay**depth))
+        self.network.requires_grad_(False)
+        return [
+            {
+                "params": [
+                    p.requires_grad_() for p in module.parameters() if (p.ndim > 1) == decays
+                ],
+                "weight_decay": schedule.weight_decay * decays,
+                "peak": rate,
+            }
+            for module, rate in rates
+            for decays in (True, False)
+        ]
+
+    def fit_batch(
+        self, images: Pixels, masks: Grey, features: NDArray[np.float16] | None = None
+    ) -> float:
+        """Take one step, and return its loss."""
+        progress, warm_up = (self.step + 0.5) / self.steps, self.schedule.warm_up
+        factor = progress / warm_up if progress < warm_up else (1 - progress) / (1 - warm_up)
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["peak"] * factor
+        cached = None if features is None else torch.tensor(features, device=self.device).float()
+        with _mixed_precision(self.device):
+            logits = self._forward(torch.tensor(images, device=self.device), cached)
+        loss = structure_loss(logits.float(), torch.tensor(masks, device=self.device) / 255)
+        loss.backward()
+        nn.utils.clip_grad_norm_(
+            self.network.parameters(), 1.0, error_if_nonfinite=True, foreach=True
+        )
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        self.step += 1
+        return loss.item()
+
+    @torch.inference_mode()
+    def predict(self, images: Pixels) -> Grey:
+        with _mixed_precision(self.device):
+            logits: Tensor = self.network(torch.tensor(images, device=self.device))
+        return (logits.float().sigmoid() * 255).round().byte().cpu().numpy()
+
+    def checkpoint(self) -> bytes:
+        """Weights, optimiser moments and the step, as safetensors."""
+        tensors = {"format": torch.tensor(CHECKPOINT_FORMAT), "step": torch.tensor(self.step)}
+        tensors |= {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for name, parameter in self.network.named_parameters():
+            moments = self.optimiser.state.get(parameter, {})
+            tensors |= {f"optimiser/{name}/{kind}": value for kind, value in moments.items()}
+        return safetensors.torch.save(
+            {name: value.cpu().contiguous() for name, value in tensors.items()}
+        )
+
+    def restore(self, checkpoint: bytes) -> None:
+        tensors = _read_checkpoint(checkpoint)
+        self.network.load_state_dict(_section(tensors, "network/"))
+        self.step = int(tensors["step"])
+        for name, parameter in self.network.named_parameters():
+            for kind, value in _section(tensors, f"optimiser/{name}/").items():
+                # The fused optimiser needs each moment laid out in memory as its parameter is.
+                moment = (
+                    torch.empty_like(parameter).copy_(value)
+                    if value.ndim
+                    else value.to(self.device)
+                )
+                self.optimiser.state[parameter][kind] = moment
+
+
+def checkpoint_weights(checkpoint: bytes) -> dict[str, Tensor]:
+    return _section(_read_checkpoint(checkpoint), "network/")
+
+
+def _read_checkpoint(checkpoint: bytes) -> dict[str, Tensor]:
+    tensors = safetensors.torch.load(checkpoint)
+    if int(tensors["format"]) > CHECKPOINT_FORMAT:
+        raise PopoutError(
+            "this checkpoint was written by a newer popout. Upgrade popout to use it."
+        )
+    return tensors
+
+
+def _section(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {
+        name.removeprefix(prefix): value
+        for name, value in tensors.items()
+        if name.startswith(prefix)
+    }
