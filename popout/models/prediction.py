@@ -1,0 +1,96 @@
+"""What a model found in one photo."""
+
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from popout.ops.arrays import Grey, Pixels
+from popout.ops.aspect import parse_aspect
+from popout.ops.geometry import Box, Layout, confidence
+from popout.ops.image import resize
+from popout.ops.matting import cut_out
+from popout.ops.photo import Photo, colour_in_profile
+
+
+class Prediction:
+    """Coordinates are pixels of the image as a viewer shows it, after EXIF rotation."""
+
+    def __init__(self, photo: Photo, mask: Grey, confidence: float) -> None:
+        self._photo = photo
+        self._layout = Layout(mask)
+        self.mask: Grey = mask if self._layout.objects else np.zeros_like(mask)
+        """(height, width) uint8 saliency, all zero when the scene has no object."""
+        self.height, self.width = mask.shape
+        self.objects: list[Box] = self._layout.objects
+        """A box for each object, largest first."""
+        self.box: Box | None = self._layout.box
+        self.focal_point: tuple[float, float] | None = self._layout.focal_point
+        self.area: float = self._layout.area if self.objects else 0.0
+        self.confidence = confidence
+        """From 0 to 1. Masks with a low value are the ones to check."""
+
+    @classmethod
+    def from_map(cls, photo: Photo, saliency: Grey) -> Self:
+        mask = resize(saliency, *photo.size)
+        if photo.alpha is not None:
+            mask = np.minimum(mask, photo.alpha)
+        return cls(photo, mask, confidence(saliency))
+
+    def __repr__(self) -> str:
+        size = f"{self.width}x{self.height}"
+        return f"<Prediction {size}, box {self.box}, confidence {self.confidence:.2f}>"
+
+    def as_row(self) -> dict[str, Any]:
+        """These values under the names of the columns of `results/`."""
+        focal_x, focal_y = self.focal_point or (None, None)
+        return {
+            "width": self.width,
+            "height": self.height,
+            **(self.box._asdict() if self.box else dict.fromkeys(Box._fields)),
+            "focal_x": focal_x,
+            "focal_y": focal_y,
+            "area": self.area,
+            "confidence": self.confidence,
+            "objects": [box._asdict() for box in self.objects],
+        }
+
+    def crop(self, aspect: str) -> Box:
+        """The largest window of a shape such as "16:9" that keeps the most of the subject."""
+        # An empty scene is cropped in the centre, whatever faint saliency it had.
+        layout = self._layout if self.objects else Layout(self.mask)
+        return layout.crop(parse_aspect(aspect)[1])
+
+    def cropped(self, aspect: str, size: int | None = None) -> Image.Image:
+        """The picture inside `crop(aspect)`, scaled so that its longer side is `size`."""
+        window = self.crop(aspect).slices
+        pixels, profile = self._photo.colours()
+        alpha = self._photo.alpha
+        image = _image(
+            pixels[window] if alpha is None else np.dstack([pixels[window], alpha[window]]), profile
+        )
+        if size is None:
+            return image
+        ratio = float(parse_aspect(aspect)[1])
+        width, height = (max(1, round(size * min(side, 1))) for side in (ratio, 1 / ratio))
+        return image.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3)
+
+    def cutout(self, background: str | None = None) -> Image.Image:
+        """The objects as RGBA at full size, alone or over a CSS colour such as "white"."""
+        pixels, profile = self._photo.colours()
+        rgba = cut_out(pixels, self.mask)
+        if self._photo.alpha is not None:
+            rgba[..., 3] = np.minimum(rgba[..., 3], self._photo.alpha)
+        image = _image(rgba, profile)
+        if background is not None:
+            red, green, blue, opacity = ImageColor.getcolor(background, "RGBA")  # type: ignore[misc]
+            colour = (*colour_in_profile((red, green, blue), profile), opacity)
+            image = Image.alpha_composite(Image.new("RGBA", image.size, colour), image)
+            image.info["icc_profile"] = profile
+        return image
+
+
+def _image(pixels: Pixels, profile: bytes | None) -> Image.Image:
+    image = Image.fromarray(pixels)
+    image.info["icc_profile"] = profile
+    return image
