@@ -1,0 +1,127 @@
+"""A child process for work that may crash or hang, such as decoding a stranger's file."""
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import pkgutil
+import signal
+import subprocess
+import sys
+from typing import Any
+
+from popout.errors import PopoutError, UnreadableImageError
+
+_ATTEMPTS = 3
+"""A child that was killed from outside costs one attempt, and blames no input."""
+_TIMED_OUT = 1
+"""The exit status with which `faulthandler` ends a process at its deadline."""
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+
+
+class Sandbox:
+    """Calls `factory(*arguments)` in a child, and then calls what that returns, once a request.
+
+    `factory` is a name, `module:attribute`, so that the parent need not import it. The child ends
+    when its parent does, because its input closes.
+    """
+
+    def __init__(self, factory: str, *arguments: Any) -> None:
+        self._setup = factory, arguments
+        self._closed = self._ready = False
+        self._start()
+
+    def call(self, seconds: float, *request: Any) -> Any:
+        """Raises `UnreadableImageError` if this request ends one fresh child after another."""
+        endings: list[int] = []
+        while len(endings) < _ATTEMPTS and endings.count(_TIMED_OUT) < 2:
+            try:
+                if not self._ready:
+                    self._ready = self._exchange(self._setup)
+                return self._exchange((seconds, request))
+            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+                was_ready = self._ready
+                endings.append(self._stop())
+                if self._closed:
+                    raise PopoutError("the run has stopped.") from None
+                self._start()
+        if not was_ready:
+            raise PopoutError(f"a worker process ends as it starts, with status {endings[-1]}.")
+        if endings[-1] == _TIMED_OUT:
+            raise UnreadableImageError(
+                "timed out: it hung the decoder twice; --timeout allows more time"
+            )
+        ending = signal.strsignal(-endings[-1]) if endings[-1] < 0 else f"status {endings[-1]}"
+        raise UnreadableImageError(f"crashed: it ended the decoder {_ATTEMPTS} times ({ending})")
+
+    def close(self) -> None:
+        """May be called while another thread waits in `call`."""
+        self._closed = True
+        self._stop()
+
+    def _start(self) -> None:
+        self._ready = False
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ
+            | _ONE_THREAD
+            | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
+
+    def _exchange(self, message: Any) -> Any:
+        assert self._child.stdin is not None
+        assert self._child.stdout is not None
+        pickle.dump(message, self._child.stdin, pickle.HIGHEST_PROTOCOL)
+        self._child.stdin.flush()
+        reply = pickle.load(self._child.stdout)
+        if isinstance(reply, PopoutError):
+            raise reply
+        return reply
+
+    def _stop(self) -> int:
+        self._child.kill()  # A child that has already ended keeps its own status.
+        with contextlib.suppress(BrokenPipeError), self._child:
+            pass
+        return self._child.wait()
+
+
+def allow(seconds: float) -> None:
+    """In the child: set the current request's deadline. Its timer runs even if C code hangs."""
+    faulthandler.dump_traceback_later(seconds, exit=True)
+
+
+def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
+    function: Any = None
+    reply: Any
+    while requests.peek(1):
+        head, arguments = pickle.load(requests)
+        try:
+            if function is None:
+                function, reply = pkgutil.resolve_name(head)(*arguments), True
+            else:
+                allow(head)
+                reply = function(*arguments)
+        except PopoutError as error:
+            reply = error
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            reply = (
+                UnreadableImageError(cause)
+                if function
+                else PopoutError(f"a worker cannot start: {cause}")
+            )
+        faulthandler.cancel_dump_traceback_later()
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,1 @@
+"""The inputs of a run: listing them, and reading each one's bytes."""
