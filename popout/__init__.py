@@ -1,0 +1,63 @@
+"""Salient object detection for whole image archives."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from popout.errors import PopoutError, StorageError, UnreadableImageError
+
+if TYPE_CHECKING:
+    from popout.models.model import Model
+    from popout.models.prediction import Prediction
+    from popout.models.registry import load
+    from popout.ops.geometry import Box
+    from popout.pipelines.evaluate import evaluate
+    from popout.pipelines.predictor import Predictor
+    from popout.pipelines.report import report
+    from popout.pipelines.run.main import Summary, run
+    from popout.pipelines.status import Status, status
+    from popout.pipelines.train_net import train_net
+
+__version__ = "0.1.0"
+__all__ = [
+    "Box",
+    "Model",
+    "PopoutError",
+    "Prediction",
+    "Predictor",
+    "Status",
+    "StorageError",
+    "Summary",
+    "UnreadableImageError",
+    "evaluate",
+    "load",
+    "report",
+    "run",
+    "status",
+    "train_net",
+]
+
+# Each name is imported when it is first used, so that `popout --help` loads no library.
+_MODULES = {
+    "Box": "ops.geometry",
+    "Model": "models.model",
+    "Prediction": "models.prediction",
+    "Predictor": "pipelines.predictor",
+    "Status": "pipelines.status",
+    "Summary": "pipelines.run.main",
+    "evaluate": "pipelines.evaluate",
+    "load": "models.registry",
+    "report": "pipelines.report",
+    "run": "pipelines.run.main",
+    "status": "pipelines.status",
+    "train_net": "pipelines.train_net",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'popout' has no attribute {name!r}")
+    return pkgutil.resolve_name(f"popout.{_MODULES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return __all__

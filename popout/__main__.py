@@ -1,0 +1,3 @@
+from popout.cli.app import main
+
+main()

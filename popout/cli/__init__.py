@@ -1,0 +1,1 @@
+"""Arguments in, one pipeline call, a summary out."""

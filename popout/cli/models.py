@@ -1,0 +1,43 @@
+"""`popout models`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from popout.cli.tables import print_table
+from popout.models import registry
+from popout.models.card import render_card
+
+
+def models(
+    model: Annotated[
+        str | None, Argument(metavar="[NAME|PATH]", help="Print this model's card.")
+    ] = None,
+) -> None:
+    """List the shipped models, with their scores, speed and terms."""
+    if model:
+        print(render_card(registry.find(model).description), end="")
+        return
+    rows, machines = [["name", "DUTS-TE", "ECSSD", "images/s", "MB", "terms"]], set()
+    for folder in map(registry.find, registry.shipped_names()):
+        description = folder.description
+        scores = [
+            "{max_f_pr:.3f} / {s_measure:.3f} / {mae:.3f}".format(**description["test_sets"][name])
+            for name in rows[0][1:3]
+        ]
+        speed, size = description["speed"], (folder.path / registry.GRAPH).stat().st_size
+        rows.append(
+            [
+                folder.name,
+                *scores,
+                f"{speed['rate']:.0f}",
+                f"{size / 1e6:.1f}",
+                description["recipe"]["card"]["terms"],
+            ]
+        )
+        machines.add(speed["machine"])
+    print_table(rows)
+    print("\nScores are max_f_pr / S / MAE.")
+    print(f"Speed is that of a whole run on DUTS-TE, on {'; '.join(sorted(machines))}.")
+    print("The code and the DINOv2 trunk are under Apache-2.0.")
+    print("`popout models NAME` prints a model's card.")

@@ -1,0 +1,49 @@
+"""`popout status` and `popout report`."""
+
+import dataclasses
+import json
+from typing import Annotated
+
+from typer import Argument, Option
+
+import popout
+from popout.runtime.progress import duration
+
+Out = Annotated[str, Argument(metavar="OUT", help="The folder or URL prefix of a run.")]
+
+
+def status(
+    out: Out, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Show what is done, what failed and why, and the rate."""
+    state = popout.status(out)
+    if as_json:
+        print(json.dumps(dataclasses.asdict(state), indent=2))
+        return
+    print(f"{state.state.capitalize()}: {state.source}, with model {state.model}")
+    print(
+        f"{state.ok:,} ok ({state.without_object:,} without an object), "
+        f"{describe_failures(state.failures)}."
+    )
+    if state.rate:
+        print(f"{state.rate:.1f} images/s.")
+    if state.remaining:
+        print(
+            f"{state.remaining:,} left"
+            + (f", about {duration(state.remaining / state.rate)}." if state.rate else ".")
+        )
+
+
+def report(
+    out: Out,
+    page: Annotated[
+        str | None, Option(metavar="FILE", help="Where to write. [default: OUT/report.html]")
+    ] = None,
+) -> None:
+    """Write one HTML page to look through."""
+    print(popout.report(out, page))
+
+
+def describe_failures(failures: dict[str, int]) -> str:
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in failures.items())
+    return f"{sum(failures.values()):,} failed" + (f" ({causes})" if causes else "")

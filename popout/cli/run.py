@@ -1,0 +1,139 @@
+"""`popout run` and `popout demo`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+import popout
+from popout.cli.results import describe_failures
+from popout.runtime.progress import duration
+
+if TYPE_CHECKING:
+    from popout.pipelines.run.main import Summary
+
+
+def run(
+    source: Annotated[
+        str,
+        Argument(metavar="SOURCE", help="A file, folder, URL prefix, glob, archive or manifest."),
+    ],
+    out: Annotated[str, Argument(metavar="OUT", help="The folder or URL prefix for the results.")],
+    *,
+    model: Annotated[
+        str, Option(metavar="NAME|PATH", help="A shipped model, or what `train` made.")
+    ] = "default",
+    write: Annotated[
+        list[str] | None,
+        Option(metavar="KINDS", help="Any of mask,cutout,crop; or none. [default: mask]"),
+    ] = None,
+    crop: Annotated[
+        list[str] | None, Option(metavar="W:H", help="Find a crop of this shape. May be repeated.")
+    ] = None,
+    crop_size: Annotated[
+        int | None, Option(metavar="PIXELS", help="The longer side of crop files.")
+    ] = None,
+    background: Annotated[
+        str | None, Option(metavar="COLOUR", help="A CSS colour behind cut-outs.")
+    ] = None,
+    masks_in_rows: Annotated[
+        bool, Option("--masks-in-rows", help="Store masks in Parquet, not as files.")
+    ] = False,
+    column: Annotated[
+        str | None, Option(metavar="NAME", help="A table's column of paths, URLs or bytes.")
+    ] = None,
+    key_column: Annotated[
+        str | None, Option(metavar="NAME", help="A column to carry into `key`.")
+    ] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Cores to use. [default: all]")] = None,
+    engine: Annotated[
+        Literal["auto", "ray", "local"], Option(help="auto starts Ray when the job repays it.")
+    ] = "auto",
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="Time for one image, and again for each 20 MP.")
+    ] = 30,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Try failed inputs again.")
+    ] = False,
+    prune: Annotated[
+        bool, Option("--prune", help="Remove the rows and files of vanished inputs.")
+    ] = False,
+    source_moved: Annotated[
+        bool, Option("--source-moved", help="SOURCE is the same archive in a new place.")
+    ] = False,
+    keep_old_rows: Annotated[
+        bool, Option("--keep-old-rows", help="Go on with a new model.")
+    ] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Remove what popout wrote in OUT, and start again.")
+    ] = False,
+) -> None:
+    """Find the salient objects of every image in SOURCE.
+
+    The same command again continues where it stopped.
+    """
+    try:
+        summary = popout.run(
+            source,
+            out,
+            model=model,
+            write=write or "mask",
+            crop=crop or (),
+            crop_size=crop_size,
+            background=background,
+            masks_in_rows=masks_in_rows,
+            column=column,
+            key_column=key_column,
+            workers=workers,
+            engine=engine,
+            timeout=timeout,
+            retry_failed=retry_failed,
+            prune=prune,
+            source_moved=source_moved,
+            keep_old_rows=keep_old_rows,
+            overwrite=overwrite,
+        )
+    except KeyboardInterrupt:
+        again = (
+            "Run it again without --overwrite to continue."
+            if overwrite
+            else "The same command continues."
+        )
+        print(f"interrupted. {again}", file=sys.stderr)
+        raise
+    _print_summary(summary, pruned=prune)
+
+
+def demo(
+    out: Annotated[str, Argument(metavar="[OUT]", help="Where to write.")] = "popout-demo",
+) -> None:
+    """Run the main job on sample photographs, and write its report."""
+    from popout.pipelines.demo import demo
+
+    summary, page = demo(out)
+    _print_summary(summary, pruned=False)
+    print(f"Report:  {page}")
+
+
+def _print_summary(summary: "Summary", pruned: bool) -> None:
+    print(f"{summary.ok:,} ok, {describe_failures(summary.failures)}.")
+    earlier = summary.ok + summary.failed - summary.computed
+    if summary.computed:
+        rate = summary.computed / summary.seconds
+        done = f" {earlier:,} already done." if earlier else ""
+        print(
+            f"{summary.computed:,} computed in {duration(summary.seconds)} "
+            f"({rate:.1f} images/s).{done}"
+        )
+    else:
+        print(f"Nothing to do: all {earlier:,} already done.")
+    if summary.passed_over:
+        print(f"{summary.passed_over:,} passed over: not images.")
+    if summary.vanished:
+        fate = (
+            "their rows and files were removed"
+            if pruned
+            else "their rows and files stay until --prune"
+        )
+        print(f"{summary.vanished:,} vanished from the source: {fate}.")
+    print(f"Results: {summary.out}")

@@ -1,0 +1,1 @@
+"""One job a module, composed of ops, models and runtime."""

@@ -1,0 +1,93 @@
+"""`popout eval`: any method's maps, scored against true masks."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from popout.errors import PopoutError, UnreadableImageError
+from popout.ops.arrays import Grey
+from popout.ops.image import resize
+from popout.ops.metrics import Tally, measure
+from popout.ops.photo import read_grey
+from popout.pipelines.pairs import Pair, pair_by_stem
+from popout.runtime.cores import available_cores
+from popout.runtime.storage import REQUESTS, Location, Url, storage_errors
+
+_CHUNK = 16
+"""Fixed, so that sums are taken in the same order on any number of threads."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    name: str
+    tally: Tally
+    maps_without_mask: list[str]
+    masks_without_map: list[str]
+
+    def as_dict(self) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "images": self.tally.images,
+            **self.tally.scores(),
+            "maps_without_mask": self.maps_without_mask,
+            "masks_without_map": self.masks_without_map,
+        }
+
+
+def evaluate(
+    maps: Url | Sequence[Url], masks: Url, *, workers: int | None = None
+) -> list[Evaluation]:
+    """Score each folder of `maps`, or each OUT of a run, against the folder of true `masks`."""
+    folders = [
+        Location.of(url)
+        for url in (maps if isinstance(maps, Sequence) and not isinstance(maps, str) else [maps])
+    ]
+    truth = Location.of(masks)
+    is_local = truth.is_local and all(folder.is_local for folder in folders)
+    with ThreadPoolExecutor(workers or (available_cores() if is_local else REQUESTS)) as pool:
+        return [
+            _evaluate(folder, name, truth, pool)
+            for folder, name in zip(folders, _names(folders), strict=True)
+        ]
+
+
+def _evaluate(maps: Location, name: str, masks: Location, pool: ThreadPoolExecutor) -> Evaluation:
+    def score(pairs: list[Pair]) -> Tally:
+        tally = Tally()
+        for pair in pairs:
+            saliency, mask = _read(maps / pair.image.path), _read(masks / pair.mask.path)
+            tally += measure(resize(saliency, *mask.shape[::-1]), mask)
+        return tally
+
+    with storage_errors(f"read {maps} and {masks}"):
+        if (maps / "run.json").exists():
+            maps /= "masks"
+        pairing = pair_by_stem(maps, masks)
+        if not pairing.pairs:
+            raise PopoutError(
+                f"no map in {maps} has the name of a mask in {masks}. "
+                f"They start with {pairing.without_mask[0]} and {pairing.without_image[0]}."
+            )
+        chunks = [
+            pairing.pairs[start : start + _CHUNK] for start in range(0, len(pairing.pairs), _CHUNK)
+        ]
+        return Evaluation(
+            name, sum(pool.map(score, chunks), Tally()), pairing.without_mask, pairing.without_image
+        )
+
+
+def _read(file: Location) -> Grey:
+    try:
+        return read_grey(file.read())
+    except UnreadableImageError as error:
+        raise PopoutError(f"cannot score {file}: {error}") from error
+
+
+def _names(folders: list[Location]) -> list[str]:
+    """The shortest endings of the paths that tell them apart."""
+    paths = [str(folder).split("/") for folder in folders]
+    for length in range(1, max(map(len, paths), default=0) + 1):
+        names = ["/".join(path[-length:]) for path in paths]
+        if len(set(names)) == len(set(map(tuple, paths))):
+            return names
+    return []

@@ -1,0 +1,133 @@
+"""`popout report`: one HTML page to look through, of a size that does not grow with the run."""
+
+import base64
+import contextlib
+import io
+import os
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import Image
+
+from popout.errors import PopoutError
+from popout.ops.arrays import Pixels
+from popout.ops.image import shrink_to
+from popout.ops.photo import Photo, read_grey
+from popout.pipelines.run.output import REPORT, Output
+from popout.pipelines.run.rows import FAILED, OK, Row
+from popout.pipelines.status import survey
+from popout.runtime.sources.columns import Columns
+from popout.runtime.sources.inputs import Input
+from popout.runtime.sources.reader import Reader
+from popout.runtime.sources.source import Source
+from popout.runtime.storage import Location, Url, concurrently, storage_errors
+
+_SAMPLE, _LEAST_CONFIDENT, _EXAMPLES, _CAUSES = 36, 18, 8, 20
+_THUMBNAIL = 360
+
+
+@dataclass
+class _Picks:
+    """The few rows that the page shows, gathered a bucket at a time."""
+
+    sample: list[Row] = field(default_factory=list)
+    doubtful: list[Row] = field(default_factory=list)
+    examples: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    confidences: Any = field(default_factory=lambda: np.zeros(10, int))
+
+    def add(self, rows: pa.Table) -> None:
+        ok = rows.filter(pc.equal(rows["status"], OK))
+        # By a hash of the path: a fair sample, and the same one each time.
+        hashes = np.fromiter(map(zlib.crc32, ok["path"].cast(pa.binary()).to_pylist()), np.int64)
+        self.sample += ok.take(hashes.argsort()[:_SAMPLE]).to_pylist()
+        self.sample = sorted(self.sample, key=lambda row: zlib.crc32(row["path"].encode()))[
+            :_SAMPLE
+        ]
+        confidences = ok["confidence"].to_numpy()
+        self.doubtful += ok.take(confidences.argsort()[:_LEAST_CONFIDENT]).to_pylist()
+        self.doubtful = sorted(self.doubtful, key=lambda row: row["confidence"])[:_LEAST_CONFIDENT]
+        self.confidences += np.histogram(confidences, 10, (0, 1))[0]
+        for row in (
+            rows.filter(pc.equal(rows["status"], FAILED)).select(["path", "error"]).to_pylist()
+        ):
+            if len(examples := self.examples[row["error"].partition(":")[0]]) < _EXAMPLES:
+                examples.append(row)
+
+
+def report(out: Url, page: Url | None = None) -> str:
+    """Write the page, by default as `report.html` in `out`, and return where it is."""
+    output, picks = Output(Location.of(out)), _Picks()
+    state, record = survey(output, picks.add), output.existing_record()
+    rows = {row["path"]: row for row in picks.sample + picks.doubtful}
+    columns = Columns(record["settings"]["column"], record["settings"]["key_column"])
+    pictures = _pictures(list(rows.values()), output, record["source"], columns)
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("popout.pipelines"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = templates.get_template("report.html").render(
+        status=state,
+        history=record["history"][-10:],
+        causes=list(state.failures.items())[:_CAUSES],
+        picks=picks,
+        pictures=pictures,
+    )
+    target = Location.of(page) if page else output.root / REPORT
+    with storage_errors(f"write {target}"):
+        target.write(html.encode())
+    return str(target)
+
+
+def _pictures(
+    rows: list[Row], output: Output, source: str, columns: Columns
+) -> dict[str, dict[str, str | None]]:
+    """Each row's photo and mask as data URLs. What can no longer be read is left out."""
+    rows = sorted(rows, key=lambda row: (row["origin"], row["origin_offset"] or 0))
+    reader = None
+    with contextlib.suppress(PopoutError), storage_errors("read the source"):
+        reader = Reader(Source.of(source, columns))
+
+    def photo(row: Row) -> Pixels | None:
+        item = Input(
+            row["path"],
+            row["input_size"],
+            row["input_version"],
+            os.fsencode(row["origin"]),
+            row["origin_offset"],
+        )
+        data = reader.begin(item)() if reader else None
+        return Photo(data).preview(_THUMBNAIL) if data else None
+
+    def mask(row: Row) -> Pixels | None:
+        data = row["mask_png"] or (row["mask"] and (output.root / row["mask"]).read())
+        return read_grey(data) if data else None
+
+    def both(row: Row) -> dict[str, str | None]:
+        urls: dict[str, str | None] = {"photo": None, "mask": None}
+        for name, layer in (("photo", photo), ("mask", mask)):
+            with contextlib.suppress(PopoutError), storage_errors("read a picture"):
+                urls[name] = None if (pixels := layer(row)) is None else _data_url(pixels)
+        return urls
+
+    try:
+        return dict(
+            zip((row["path"] for row in rows), concurrently(both, rows, ahead=4), strict=True)
+        )
+    finally:
+        if reader:
+            reader.close()
+
+
+def _data_url(pixels: Pixels) -> str:
+    file = io.BytesIO()
+    Image.fromarray(shrink_to(pixels, _THUMBNAIL)).save(file, "WEBP", quality=75, method=1)
+    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""`popout run`: saliency for every image of a source."""

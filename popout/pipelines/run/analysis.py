@@ -1,0 +1,57 @@
+"""From one file's bytes to its row's values and its files' bytes. This runs in the sandbox."""
+
+from typing import Any
+
+import cv2
+from PIL import AvifImagePlugin
+
+from popout.models import registry
+from popout.models.prediction import Prediction
+from popout.ops.image import encode_jpeg, encode_mask, encode_png
+from popout.ops.photo import Photo, read_grey
+from popout.pipelines.run.products import Products
+from popout.runtime.sandbox import allow
+
+Files = dict[str, tuple[str, bytes]]
+"""The suffix and the bytes of each product that is a file."""
+
+
+class Analysis:
+    def __init__(self, model: str, timeout: float) -> None:
+        cv2.setNumThreads(1)
+        AvifImagePlugin.DEFAULT_MAX_THREADS = 1
+        self._model = registry.load(model)
+        self._timeout = timeout
+
+    def __call__(
+        self, data: bytes, name: str, products: Products, stored: tuple[bytes, float] | None
+    ) -> tuple[dict[str, Any], Files]:
+        """With a `stored` mask and its confidence, the model is not run."""
+        photo = Photo(data, name)
+        if data:
+            allow(self._timeout * (1 + photo.stated_pixels() / 20e6))
+        found = (
+            Prediction(photo, read_grey(stored[0]), stored[1])
+            if stored
+            else self._model.predict(photo)
+        )
+        files: Files = {}
+        values: dict[str, Any] = found.as_row() | {"crops": []}
+        for product, variant in products.items():
+            kind, _, aspect = product.partition(" ")
+            if kind == "mask":
+                files[product] = ".png", encode_mask(found.mask)
+            elif kind == "mask_png":
+                values[product] = encode_mask(found.mask)
+            elif kind == "cutout":
+                files[product] = ".png", encode_png(found.cutout(variant or None))
+            elif kind == "box":
+                values["crops"].append({"aspect": aspect, **found.crop(aspect)._asdict()})
+            else:
+                crop = found.cropped(aspect, int(variant) if variant else None)
+                files[product] = (
+                    (".jpg", encode_jpeg(crop))
+                    if crop.mode == "RGB"
+                    else (".png", encode_png(crop))
+                )
+        return values, files

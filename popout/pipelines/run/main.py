@@ -1,0 +1,209 @@
+"""The course of a run: list, plan, work, and fold the journal into results."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from popout import __version__
+from popout.errors import PopoutError
+from popout.models import registry
+from popout.pipelines.run import engines
+from popout.pipelines.run.listing import LISTED_SCHEMA, Listing
+from popout.pipelines.run.output import FORMAT, Output
+from popout.pipelines.run.planning import TASK_SCHEMA, Plan, Policy
+from popout.pipelines.run.products import wanted_products
+from popout.pipelines.run.rows import OK, failures
+from popout.pipelines.run.worker import Job, Outcomes
+from popout.runtime import progress as display
+from popout.runtime.cores import available_cores
+from popout.runtime.journal import PASSED
+from popout.runtime.lease import Lease
+from popout.runtime.sources.columns import Columns
+from popout.runtime.sources.source import Source
+from popout.runtime.spill import Spill
+from popout.runtime.storage import Location, Url, storage_errors
+
+Engine = Literal["auto", "ray", "local"]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How a run ended. `ok` and `failed` count all present inputs, whichever run did them."""
+
+    out: str
+    ok: int
+    failed: int
+    failures: dict[str, int]
+    """The failed inputs by cause."""
+    computed: int
+    """Images that this run worked on."""
+    passed_over: int
+    """Files that are not images."""
+    vanished: int
+    """Inputs of earlier runs that are no longer in the source."""
+    seconds: float
+
+
+def run(
+    source: Url,
+    out: Url,
+    *,
+    model: Url = "default",
+    write: str | Iterable[str] = "mask",
+    crop: str | Iterable[str] = (),
+    crop_size: int | None = None,
+    background: str | None = None,
+    masks_in_rows: bool = False,
+    column: str | None = None,
+    key_column: str | None = None,
+    workers: int | None = None,
+    engine: Engine = "auto",
+    timeout: float = 30,
+    retry_failed: bool = False,
+    prune: bool = False,
+    source_moved: bool = False,
+    keep_old_rows: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Summary:
+    """Find the salient objects of every image in `source`, and store masks and rows in `out`.
+
+    The arguments are the options of `popout run`. The same call again does only what is left.
+    Raises `PopoutError` if the run cannot finish, finds no image, or every image fails.
+    """
+    began, started = time.monotonic(), _now()
+    if (
+        engine not in ("auto", "ray", "local")
+        or timeout <= 0
+        or (workers is not None and workers < 1)
+    ):
+        raise PopoutError(
+            "--engine is auto, ray or local; --workers and --timeout must be above zero."
+        )
+    products = wanted_products(write, crop, crop_size, background, masks_in_rows)
+    folder, output = registry.find(model), Output(Location.of(out))
+    with storage_errors(f"read {Location.of(source)}"):
+        inputs = Source.of(source, Columns(column, key_column))
+
+    with storage_errors(f"write to {output.root}"), ExitStack() as stack:
+        output.prepare(inputs)
+        lease = stack.enter_context(Lease(output.leases, str(output.root)))
+        earlier = output.record()
+        if earlier and not overwrite:
+            output.check_continues(earlier, inputs, folder, moved=source_moved, mixed=keep_old_rows)
+        listing = Listing(stack.enter_context(Spill(LISTED_SCHEMA)))
+        with storage_errors(f"read {inputs}"):
+            listing.extend(inputs.inputs(output.indexes, output.filter_for(inputs)))
+        if not listing.inputs:
+            raise _no_images(inputs, listing.passed_over)
+        if prune and listing.unlisted:
+            raise PopoutError(
+                f"{listing.unlisted} cannot be listed, so --prune would remove its results."
+            )
+
+        lease.check()
+        if earlier and overwrite:
+            output.clear(earlier)
+        output.tidy()
+        plan = Plan(stack.enter_context(Spill(TASK_SCHEMA)))
+        moved = source_moved and earlier is not None and earlier["source"] != str(inputs)
+        plan.draw_up(listing, output, output.files(), Policy(products, retry_failed, prune, moved))
+        number = earlier["run"] + 1 if earlier else 1
+        record = {
+            "format": FORMAT,
+            "popout": __version__,
+            "source": str(inputs),
+            "model": folder.name,
+            "weights": folder.weights,
+            "settings": {"products": products, "column": column, "key_column": key_column},
+            "run": number,
+            "started": started,
+            "finished": None,
+            "tasks": plan.tasks,
+            "history": earlier["history"] if earlier and not overwrite else [],
+        }
+        output.store(record)
+
+        counts: Outcomes = Counter()
+        if plan.tasks:
+            job = Job(
+                inputs,
+                output,
+                folder.name,
+                str(folder.path),
+                folder.weights,
+                products,
+                number,
+                timeout,
+                tuple(plan.witnesses),
+            )
+            counts = _work(job, plan, workers, engine, progress, lease.check)
+        lease.check()
+        output.journal.compact()
+        output.tidy()
+        computed, seconds = counts.total() - counts[PASSED, None], time.monotonic() - began
+        if computed:
+            record["history"].append(
+                {"started": started, "images": computed, "seconds": round(seconds, 2)}
+            )
+        output.store(record | {"finished": _now()})
+
+    counts += plan.done
+    causes, passed_over = failures(counts), listing.passed_over + counts[PASSED, None]
+    if not counts[OK, None]:
+        if not causes:
+            raise _no_images(inputs, passed_over)
+        listed = ", ".join(f"{count:,} {cause}" for cause, count in causes.items())
+        raise PopoutError(
+            f"every image failed: {listed}. Each one's error is in {output.journal.results}."
+        )
+    return Summary(
+        str(output.root),
+        counts[OK, None],
+        sum(causes.values()),
+        causes,
+        computed,
+        passed_over,
+        plan.vanished,
+        seconds,
+    )
+
+
+def _work(
+    job: Job,
+    plan: Plan,
+    workers: int | None,
+    engine: Engine,
+    shown: bool,
+    check: Callable[[], None],
+) -> Outcomes:
+    # More workers than cores would only take turns.
+    cores = 1 if plan.tasks == 1 else min(available_cores(), workers or plan.tasks, plan.tasks)
+    share = plan.seconds / cores
+    on_ray = engine == "ray" or (engine == "auto" and share > engines.RAY_PAYS_FROM)
+    # Short shards let Ray's workers end together. Long ones cost less to hand out.
+    shards = plan.store_shards(job.output, job.run, min(max(share / 32, 0.5), 15) if on_ray else 60)
+    with display.progress(plan.tasks, shown) as show:
+
+        def advance(images: int) -> None:
+            check()
+            show(images)
+
+        try:
+            return (engines.run_on_ray if on_ray else engines.run_here)(job, shards, cores, advance)
+        except KeyboardInterrupt:
+            job.output.journal.compact()
+            raise
+
+
+def _no_images(source: Source, passed_over: int) -> PopoutError:
+    others = f" It has {passed_over:,} other files." if passed_over else ""
+    return PopoutError(f"found no image in {source}.{others}")
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
