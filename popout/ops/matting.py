@@ -31,45 +31,40 @@ def cut_out(pixels: Pixels, mask: Grey) -> NDArray[np.uint8]:
     corrects the mask. Then B's share is taken out of the colour, so that no fringe is left.
     """
     height, width = mask.shape
-    colours, band = _local_colours(shrink_to(pixels, _WORKING_SIDE), shrink_to(mask, _WORKING_SIDE))
-    scale = np.array([band.shape[1] / width, band.shape[0] / height])
+    fields = _surroundings(shrink_to(pixels, _WORKING_SIDE), shrink_to(mask, _WORKING_SIDE))
+    scale = np.array(fields[0].shape[1::-1]) / (width, height)
     result = np.zeros((height, width, 4), np.uint8)
     for top, left in itertools.product(range(0, height, _TILE), range(0, width, _TILE)):
         tile = np.s_[top : top + _TILE, left : left + _TILE]
-        if mask[tile].min() >= _SURE:
-            result[tile] = cv2.cvtColor(pixels[tile], cv2.COLOR_RGB2RGBA)
-        elif mask[tile].max() > 255 - _SURE:
-            to_small = np.column_stack(
-                [np.diag(scale), (np.array([left, top]) + 0.5) * scale - 0.5]
-            )
-            front, back, near_edge = (
-                cv2.warpAffine(
-                    field,
-                    to_small,
-                    mask[tile].shape[::-1],
-                    flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-                    borderMode=cv2.BORDER_REPLICATE,
-                )
-                for field in (*colours, band)
-            )
-            solid = mask[tile] >= 128
-            part = cv2.cvtColor(pixels[tile], cv2.COLOR_RGB2RGBA) * solid[..., None]
-            edge = (near_edge > 0) | ((mask[tile] < _SURE) & (mask[tile] > 255 - _SURE))
-            part[edge] = _unmix(pixels[tile][edge], mask[tile][edge], front[edge], back[edge])
-            result[tile] = part
+        levels = mask[tile]
+        to_fields = np.column_stack([np.diag(scale), (np.array([left, top]) + 0.5) * scale - 0.5])
+        rim = _enlarge(fields[2], to_fields, levels)
+        result[tile] = cv2.cvtColor(pixels[tile], cv2.COLOR_RGB2RGBA) * (levels >= 128)[..., None]
+        if (edge := (rim > 0) | ((levels < _SURE) & (levels > 255 - _SURE))).any():
+            front, back = (_enlarge(field, to_fields, levels)[edge] for field in fields[:2])
+            result[tile][edge] = _unmix(pixels[tile][edge], levels[edge], front, back, rim[edge])
     return result
 
 
-def _local_colours(pixels: Pixels, mask: Grey) -> tuple[list[Field], Grey]:
-    """The nearest object colour and backdrop colour at each pixel, and the band between them."""
+def _enlarge(field: Field, to_field: Field, tile: Grey) -> Field:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(
+        field, to_field, tile.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
+    )
+
+
+def _surroundings(pixels: Pixels, mask: Grey) -> list[Field]:
+    """The nearest object colour, the nearest backdrop colour, and closeness to the outline."""
     image, square = pixels.astype(np.float32) / 255, np.ones((3, 3), np.uint8)
-    sure = [cv2.erode((side >= _SURE).view(np.uint8), square) for side in (mask, ~mask)]
-    # Thin parts have no sure pixels, so every pixel has a small say in its own side's colour.
-    weights = [
-        np.float32(1e-3) * (side / np.float32(255)) ** 8 + core
-        for side, core in zip((mask, ~mask), sure, strict=True)
-    ]
-    return [_spread(image, weight) for weight in weights], 255 * (1 - sure[0] - sure[1])
+    fields = []
+    for side in (mask, ~mask):
+        sure = cv2.erode((side >= _SURE).view(np.uint8), square)
+        # Thin parts have no sure pixels, so every pixel has a small say in its own side's colour.
+        fields.append(_spread(image, sure + np.float32(1e-3) * (side / np.float32(255)) ** 8))
+    outline = cv2.morphologyEx(
+        (mask >= 128).view(np.uint8), cv2.MORPH_GRADIENT, square, iterations=3
+    )
+    return [*fields, cv2.boxFilter(outline, cv2.CV_32F, (3, 3))]
 
 
 def _spread(image: Field, weight: Field) -> Field:
@@ -79,11 +74,11 @@ def _spread(image: Field, weight: Field) -> Field:
         levels.append(cv2.pyrDown(levels[-1]))
     total = levels.pop()
     for level in reversed(levels):
-        total = level + np.float32(0.05) * cv2.resize(total, level.shape[1::-1])
+        total = level + np.float32(0.25) * cv2.resize(total, level.shape[1::-1])
     return np.asarray(total[..., :3] / np.maximum(total[..., 3:], 1e-20), np.float32)
 
 
-def _unmix(pixels: Pixels, mask: Grey, front: Field, back: Field) -> NDArray[np.uint8]:
+def _unmix(pixels: Pixels, mask: Grey, front: Field, back: Field, rim: Field) -> NDArray[np.uint8]:
     """RGBA for a list of edge pixels."""
     image, prior, axis = pixels / np.float32(255), mask / np.float32(255), front - back
     contrast = np.einsum("ij,ij->i", axis, axis)
@@ -93,7 +88,8 @@ def _unmix(pixels: Pixels, mask: Grey, front: Field, back: Field) -> NDArray[np.
     trust = contrast / (contrast + 4 * np.einsum("ij,ij->i", residue, residue) + _NOISE)
     odds = prior * np.exp(_TRUST * trust * (2 * mix - 1))
     alpha = (1.1 * odds / (odds + 1 - prior) - 0.05).clip(0, 1)[:, None]
-    # The least change to F that explains the pixel (Forte and Pitie, ICIP 2021).
-    share = np.minimum(alpha, (1 - trust + trust * mix)[:, None])
-    colour = front + share * (image - back - share * axis)
+    # F keeps the detail that the mix does not explain (after Forte and Pitie, ICIP 2021).
+    # Away from the outline, a likeness to the backdrop is the object's own.
+    share = alpha + (rim * trust)[:, None] * (mix[:, None] - alpha)
+    colour = front + alpha * (image - back - share * axis)
     return np.asarray((np.hstack([colour, alpha]).clip(0, 1) * 255).round(), np.uint8)

@@ -1,6 +1,7 @@
 """Image files as a viewer shows them: upright, in eight bits, with their colours managed."""
 
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
@@ -98,7 +99,7 @@ class Photo:
             drafted = image.size != stored_size
             image.load()
             # Read after loading: Pillow turns a TIFF as it loads it, and drops the tag.
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+            orientation = _orientation(image)
             frame = _eight_bits(image)
         width, height = stored_size if drafted else frame.size
         if orientation in _UPRIGHT:
@@ -145,6 +146,13 @@ def read_grey(data: bytes) -> Grey:
         # An object painted in one colour, as annotation tools export it.
         return np.where(grey > grey.min(), np.uint8(255), np.uint8(0))
     return grey * np.uint8(255) if grey.max() == 1 else grey
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, TypeError, ValueError, struct.error):
+        return 1  # Viewers ignore damaged EXIF.
 
 
 def _raw_by_tags(image: Image.Image) -> str | None:

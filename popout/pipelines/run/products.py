@@ -23,7 +23,7 @@ _MAX_CROP_SIZE = 16384
 
 # Steps that leave the folder, characters that some storage cannot hold, and folders that would
 # take the name of a neighbour's file.
-_UNSAFE = re.compile(r"(^|/)\.{0,2}(/|$)|[\x00-\x1f\x7f\\]|\?versionId=|\.\w+\.(png|jpg)/|^_/")
+_UNSAFE = re.compile(r"(^|/)\.{0,2}(/|$)|[\x00-\x1f\x7f\\]|\?versionId=|\.(png|jpg)/|^_/")
 
 
 def wanted_products(

@@ -1,0 +1,73 @@
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import popout
+from popout.models.registry import shipped_names
+from popout.runtime.storage import Location
+from tests.support.s3 import FaultyS3
+
+# Tests reach nothing but loopback: no model hub, no cloud metadata, nobody's real bucket.
+for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_ACCESS_KEY_ID": "test-key",
+    "AWS_SECRET_ACCESS_KEY": "test-secret",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_MAX_ATTEMPTS": "2",
+    "HF_HUB_OFFLINE": "1",
+}
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", params=shipped_names())
+def model(request):
+    return popout.load(request.param)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real photos with masks: `ecssd-100` and `duts-tr-100`, each with `images/` and `masks/`."""
+    if not os.environ.get("POPOUT_TEST_DATA"):
+        pytest.skip("POPOUT_TEST_DATA is not set")
+    return Path(os.environ["POPOUT_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with FaultyS3() as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", server.url)
+        Location.of("s3://any").fs.clear_instance_cache()
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server):
+    yield s3_server
+    s3_server.fault = None
+
+
+@pytest.fixture
+def bucket(s3):
+    place = Location.of(f"s3://test-{uuid.uuid4().hex[:12]}")
+    place.fs.mkdir(place.path)
+    return place
+
+
+@pytest.fixture
+def disk(tmp_path):
+    return Location.of(tmp_path).resolved()
+
+
+@pytest.fixture(params=["disk", "bucket"])
+def place(request):
+    """An empty folder, once on disk and once on S3."""
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,121 @@
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from scipy.ndimage import uniform_filter
+
+from popout.models import registry
+from popout.models.net import NetModel
+from popout.ops.image import resize
+from popout.ops.net.export import load_weights, quantise, to_onnx
+from popout.ops.net.network import SaliencyNet
+from popout.ops.net.settings import Architecture, Schedule
+from popout.ops.net.training import Trainer, structure_loss, trunk_features
+from tests.support.photos import iou, photo
+
+TINY = Architecture(trunk="vit_tiny_patch16_224", size=64, taps=(1, 2), width=64)
+CPU = torch.device("cpu")
+
+
+def tiny():
+    torch.manual_seed(0)
+    return SaliencyNet(TINY)
+
+
+def squares(seed):
+    rng = np.random.default_rng(seed)
+    masks = np.zeros((4, 64, 64), np.uint8)
+    for mask, (x, y) in zip(masks, rng.integers(0, 36, (4, 2)), strict=True):
+        mask[y : y + 24, x : x + 24] = 255
+    return masks[..., None] // 2 + rng.integers(0, 100, (4, 64, 64, 3), np.uint8), masks
+
+
+def trainer(**changes):
+    return Trainer(tiny(), Schedule(**{"decoder_rate": 3e-3, "tuned_blocks": 1} | changes), 40, CPU)
+
+
+def test_the_loss_is_its_definition():
+    masks = squares(0)[1] / 255
+    masks[3] = 0
+    logits, expected = np.random.default_rng(0).normal(size=masks.shape), []
+    for p, mask in zip(1 / (1 + np.exp(-logits)), masks, strict=True):
+        local = uniform_filter(mask, 31, mode="constant") / uniform_filter(
+            mask * 0 + 1, 31, mode="constant"
+        )
+        weight = 1 + 5 * np.abs(local - mask)
+        entropy = np.average(-mask * np.log(p) - (1 - mask) * np.log(1 - p), weights=weight)
+        overlap, union = (weight * p * mask).sum(), (weight * (p + mask - p * mask)).sum()
+        expected.append(entropy + (1 - (overlap + 1) / (union + 1) if mask.any() else 0))
+    loss = structure_loss(torch.tensor(logits).float(), torch.tensor(masks).float())
+    assert loss.item() == pytest.approx(np.mean(expected), rel=1e-5)
+
+
+@pytest.mark.parametrize("tuned", [0, 1])
+def test_it_learns_and_changes_only_the_tuned_blocks(tuned):
+    learner = trainer(tuned_blocks=tuned)
+    for step in range(40):
+        images, masks = squares(step)
+        learner.fit_batch(images, masks, None if tuned else trunk_features(learner.network, images))
+    images, masks = squares(99)
+    assert iou(learner.predict(images), masks) > 0.7
+    before, after = tiny().trunk.state_dict(), learner.network.trunk.state_dict()
+    changed = {name[:8] for name in before if not torch.equal(before[name], after[name])}
+    assert changed == ({"blocks.1"} if tuned else set())
+
+
+def test_a_restored_trainer_takes_the_same_next_steps():
+    first, second = trainer(), trainer()
+    for step in range(3):
+        first.fit_batch(*squares(step))
+    second.restore(first.checkpoint())
+    for learner in (first, second):
+        for step in range(3, 5):
+            learner.fit_batch(*squares(step))
+    assert first.checkpoint() == second.checkpoint()
+
+
+def test_the_export_matches_torch_and_loads_back():
+    learner = trainer()
+    for step in range(20):
+        learner.fit_batch(*squares(step))
+    network, images = learner.network, squares(99)[0]
+    expected = network(torch.tensor(images)).sigmoid().detach().numpy() * 255
+    graph = to_onnx(network)
+    assert np.abs(NetModel(graph).maps(images) - expected).max() <= 1
+    assert np.abs(NetModel(quantise(graph)).maps(images) - expected).mean() < 2
+    assert __file__.rpartition("/tests/")[0].encode() not in graph
+
+    loaded = SaliencyNet(TINY)
+    load_weights(loaded, graph)
+    torch.testing.assert_close(loaded.state_dict(), network.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", registry.shipped_names())
+def test_shipped_weights_load_into_torch(name):
+    folder = registry.find(name)
+    network = SaliencyNet(Architecture.from_json(folder.description["recipe"]["network"]))
+    load_weights(network, folder.graph)
+    image = resize(np.asarray(photo()), *[network.architecture.size] * 2)
+    in_torch = network(torch.tensor(image[None]))[0].sigmoid().detach().numpy() * 255
+    assert iou(in_torch, NetModel(folder.graph).maps([image])[0]) > 0.95
+
+
+@pytest.mark.parametrize("name", registry.shipped_names())
+def test_no_pair_of_products_can_saturate_on_avx2(name):
+    tensors = onnx.load_from_string(registry.find(name).graph).graph.initializer
+    largest = max(
+        np.abs(onnx.numpy_helper.to_array(t).astype(int)).max()
+        for t in tensors
+        if t.data_type == t.INT8
+    )
+    assert 0 < 2 * 255 * largest < 2**15
+
+
+def test_the_training_step_imports_no_ray():
+    code = (
+        "import sys, popout.ops.net.training, popout.ops.net.export; sys.exit('ray' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

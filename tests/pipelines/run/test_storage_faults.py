@@ -1,0 +1,105 @@
+"""One bad object is a failed row. A failing SOURCE or OUT stops the run, and blames no image."""
+
+import itertools
+import os
+import resource
+import shutil
+from collections import Counter
+
+import pytest
+
+from popout import StorageError
+from popout.runtime.storage import Location
+from tests.support.runs import command, fill, results, run
+from tests.support.s3 import DROP
+from tests.support.seaweed import KEYS, seaweedfs
+
+
+def test_throttling_and_dropped_connections_are_retried(s3, bucket):
+    source, seen = fill(bucket / "in", 4), Counter()
+
+    def first_attempt_fails(method, path):
+        seen[method, path] += 1
+        if seen[method, path] == 1 and ".jpg" in path:
+            return DROP if "0001" in path or "0002" in path else (503, "SlowDown")
+        return None
+
+    s3.fault = first_attempt_fails
+    assert run(source, bucket / "out").ok == 4
+    assert len(results(bucket / "out")) == 4
+
+
+def test_single_bad_objects_become_rows_and_can_be_retried(s3, bucket, disk):
+    source = fill(bucket / "in", 4)
+    faults = {
+        "0000.jpg": (403, "AccessDenied"),
+        "0001.jpg": (403, "InvalidObjectState"),
+        "0002.jpg": (404, "NoSuchKey"),
+    }
+    s3.fault = lambda method, path: faults.get(path[-8:])
+    assert run(source, disk).failures == {"forbidden": 1, "archived": 1, "missing": 1}
+    s3.fault = None
+    assert run(source, disk, retry_failed=True).ok == 4
+
+
+def test_a_good_row_outlives_a_failure_to_add_to_it(s3, bucket, disk):
+    source = fill(bucket / "in", 2)
+    run(source, disk)
+    s3.fault = lambda method, path: (403, "AccessDenied") if path.endswith("0000.jpg") else None
+    assert run(source, disk, write="cutout").failures == {"forbidden": 1}
+    assert results(disk)["0000.jpg"]["mask"] == "masks/0000.jpg.png"
+
+
+@pytest.mark.parametrize("fault", [(500, "InternalError"), (403, "ExpiredToken")])
+@pytest.mark.parametrize("side", ["in", "out"])
+def test_an_outage_midway_stops_the_run_and_blames_no_image(s3, bucket, side, fault):
+    source, out, count = fill(bucket / "in", 30), bucket / "out", itertools.count()
+    s3.fault = lambda method, path: (
+        fault if f"/{side}/" in path and ".jpg" in path and next(count) >= 10 else None
+    )
+    with pytest.raises(StorageError, match=f"cannot (read|write to) {bucket / side}"):
+        run(source, out)
+    s3.fault = None
+    summary = run(source, out)
+    assert (summary.ok, summary.failed) == (30, 0)
+
+
+def test_a_missing_bucket_is_not_created(disk, s3):
+    with pytest.raises(StorageError, match="cannot write to s3://mistyped/out"):
+        run(fill(disk, 1), "s3://mistyped/out")
+    assert not Location.of("s3://mistyped").exists()
+
+
+def test_a_full_disk_stops_the_run(disk):
+    source, out = fill(disk / "in", 3), disk / "out"
+
+    def files_cannot_grow():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+
+    ended = command("run", source, out, "--write", "cutout", preexec_fn=files_cannot_grow)
+    assert ended.returncode == 1
+    assert ended.stderr.startswith(f"error: cannot write to {out}")
+    assert run(source, out, write="cutout").failed == 0
+    assert len(results(out)) == 3
+
+
+@pytest.mark.seaweedfs
+@pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not installed")
+def test_on_a_real_s3_server(tmp_path, monkeypatch, request):
+    with seaweedfs(tmp_path) as url:
+        for name, value in (KEYS | {"AWS_ENDPOINT_URL": url}).items():
+            monkeypatch.setenv(name, value)
+        forget = Location.of("s3://photos").fs.clear_instance_cache
+        forget()
+        request.addfinalizer(forget)
+        bucket = Location.of("s3://photos")
+        bucket.fs.mkdir(bucket.path)
+        source, out = fill(bucket / "in", 12), bucket / "out"
+
+        refused = command("run", source, out, env=os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong"})
+        assert refused.returncode == 1
+        assert refused.stderr.startswith("error: cannot read s3://photos/in")
+
+        assert command("run", source, out, "--engine", "ray").returncode == 0
+        assert [row["width"] for row in results(out).values()] == list(range(320, 332))
+        assert run(source, out).computed == 0

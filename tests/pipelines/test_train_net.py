@@ -1,0 +1,110 @@
+import json
+import shutil
+
+import huggingface_hub
+import pytest
+from PIL import Image
+
+import popout
+from popout.ops.net.settings import Architecture
+from popout.runtime.storage import Location
+from tests.support.photos import encode, iou, photo
+from tests.support.runs import command, names, run, started, wait_for
+
+
+def test_training_from_dinov2_survives_a_kill(data, tmp_path):
+    if not huggingface_hub.try_to_load_from_cache(
+        f"timm/{Architecture().trunk}", "model.safetensors"
+    ):
+        pytest.skip("DINOv2 is not in the Hugging Face cache")
+    source = shutil.copytree(data / "duts-tr-100", tmp_path / "data", copy_function=shutil.copyfile)
+    for folder in source.iterdir():
+        folder.chmod(0o755)
+    for name in ("images/lonely.jpg", "images/resized.jpg", "masks/broken.png"):
+        photo().save(source / name)
+    photo(5).save(source / "masks/resized.png")
+    (source / "images/broken.jpg").write_bytes(b"")
+    (tmp_path / "recipe.toml").write_text("[training]\nepochs = 5\nbatch = 2\n")
+    out = tmp_path / "model"
+    arguments = [
+        "train",
+        "net",
+        source,
+        out,
+        "--preset",
+        "quick",
+        "--recipe",
+        tmp_path / "recipe.toml",
+        "--workers",
+        2,
+    ]
+
+    with started(*arguments):
+        wait_for(
+            lambda: any(
+                "epoch 2/5" in log.read_text() for log in out.glob("stages/fit-*/log.json")
+            ),
+            500,
+        )
+    assert not (out / "model.json").exists()
+    ended = command(*arguments)
+
+    assert ended.returncode == 0, ended.stderr
+    for line in (
+        "lonely.jpg",
+        "broken (empty file)",
+        "is 320x240 and its mask 325x240",
+        "continuing after epoch",
+    ):
+        assert line in ended.stderr
+    assert ended.stderr.count("epoch 1/5") == ended.stderr.count("epoch 5/5") == 1
+    assert all(
+        line.startswith(("left out", "preparing", "epoch", "continuing", "exporting"))
+        for line in ended.stderr.splitlines()
+    )
+    checks = json.loads((out / "model.json").read_text())["validation"]
+    assert checks["int8"]["max_f_pr"] > 0.6
+    assert checks["int8"]["mae"] == pytest.approx(checks["float32"]["mae"], abs=0.01)
+
+    shutil.rmtree(out / "stages")
+    assert run(source / "images/lonely.jpg", tmp_path / "out", model=out).ok == 1
+
+
+def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
+    # These masks call the background salient, which the shipped model would never say.
+    for number in range(10):
+        mask = 255 - popout.load().predict(photo(number)).mask
+        (bucket / f"data/images/{number}.jpg").write(encode(photo(number)))
+        (bucket / f"data/masks/{number}.png").write(encode(Image.fromarray(mask), "PNG"))
+    settings = "[training]\ntuned_blocks = 0\nepochs = 3\nbatch = 1\n"
+        "decoder_rate = 3e-3\nempty_scenes = 0\n"
+    (tmp_path / "recipe.toml").write_text(settings)
+
+    ended = command(
+        "train",
+        "net",
+        bucket / "data",
+        bucket / "model",
+        "--init",
+        "default",
+        "--recipe",
+        tmp_path / "recipe.toml",
+    )
+
+    assert ended.returncode == 0, ended.stderr
+    assert any(name.startswith("features-") for name in names(bucket / "model/stages"))
+    for name in ("model.onnx", "model.json"):
+        (Location.of(tmp_path) / name).write((bucket / "model" / name).read())
+    assert iou(popout.load(tmp_path).predict(photo(9)).mask, mask) > 0.8
+    assert "research use only" in (bucket / "model/CARD.md").read().decode()
+
+
+def test_mistakes_are_found_before_any_work(tmp_path):
+    with pytest.raises(popout.PopoutError, match="images does not exist"):
+        popout.train_net(tmp_path, tmp_path / "out")
+    (tmp_path / "recipe.toml").write_text("[network]\nsize = 128\n")
+    with pytest.raises(popout.PopoutError, match="keeps the architecture"):
+        popout.train_net(
+            tmp_path, tmp_path / "out", init="default", recipe=tmp_path / "recipe.toml"
+        )
+    assert not (tmp_path / "out").exists()

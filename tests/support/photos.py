@@ -1,0 +1,37 @@
+"""Photographs for tests, and the ways that people save them."""
+
+import functools
+import io
+
+import numpy as np
+import skimage.data
+from PIL import Image
+
+
+@functools.cache
+def _original():
+    return Image.fromarray(skimage.data.astronaut()[:384]).resize((320, 240))
+
+
+def photo(number=0):
+    """A portrait. Each number has its own width, so a result cannot be taken for another's."""
+    return _original().resize((320 + number, 240))
+
+
+def encode(image, kind="JPEG", **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def jpeg(number=0):
+    return encode(photo(number), quality=90)
+
+
+def decode(data):
+    return Image.open(io.BytesIO(data))
+
+
+def iou(first, second):
+    first, second = np.asarray(first) > 127, np.asarray(second) > 127
+    return (first & second).sum() / (first | second).sum()

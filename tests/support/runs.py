@@ -1,0 +1,72 @@
+"""Starting popout as a user does, and reading what it wrote as a user would."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pyarrow.parquet as pq
+
+import popout
+from tests.support.photos import decode, jpeg
+
+COMMAND = [sys.executable, "-m", "popout"]
+
+
+def run(source, out, **options):
+    return popout.run(str(source), str(out), **{"progress": False, "workers": 1} | options)
+
+
+def command(*arguments, **options):
+    line = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
+
+
+@contextlib.contextmanager
+def started(*arguments, **options):
+    """A command in a process group of its own, which is killed afterwards."""
+    line, pipe = [*COMMAND, *map(str, arguments)], subprocess.PIPE
+    with subprocess.Popen(
+        line, stdout=pipe, stderr=pipe, text=True, start_new_session=True, **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.02)
+    return value
+
+
+def fill(folder, count):
+    """Photos whose widths are 320 plus their number."""
+    for number in range(count):
+        (folder / f"{number:04}.jpg").write(jpeg(number))
+    return folder
+
+
+def results(out):
+    """The rows by path, after checking that no path has two and that every named file is whole."""
+    folder = out / "results"
+    table = pq.read_table(folder.path, filesystem=folder.fs).to_pylist()
+    rows = {row["path"]: row for row in table}
+    assert len(rows) == len(table)
+    for row in table:
+        for name in filter(None, [row["mask"], row["cutout"]]):
+            assert decode((out / name).read()).copy().size == (row["width"], row["height"])
+        for crop in row["crops"] or []:
+            if crop["file"]:
+                decode((out / crop["file"]).read()).load()
+    return rows
+
+
+def names(folder):
+    return {file.path for file in folder.files()}
