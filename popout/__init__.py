@@ -1,5 +1,6 @@
 """Salient object detection for whole image archives."""
 
+import os
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from popout.pipelines.run.main import Summary, run
     from popout.pipelines.status import Status, status
     from popout.pipelines.train_net import train_net
+
+# onnxruntime reports its use to its maker, unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = [

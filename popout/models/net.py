@@ -13,7 +13,6 @@ class NetModel(Model):
     """Uses one thread a call. Cores are better spent on several images than on one."""
 
     def __init__(self, graph: bytes) -> None:
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3

@@ -13,8 +13,8 @@ _PHOTOS = (
 
 
 def demo(out: Url) -> tuple[Summary, str]:
-    """Run on copies of the photos in `out/photos`. Returns the summary and the report's place."""
-    photos = Location.of(out) / "photos"
+    """Run on copies of the photos, kept in `out`. Returns the summary and the report's place."""
+    photos = Location.of(out) / "sample-photos"
     with storage_errors(f"write to {photos}"):
         for name in _PHOTOS:
             if not (photos / name).exists():

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
+
+import cv2
 
 from popout.errors import PopoutError, UnreadableImageError
 from popout.ops.arrays import Grey
@@ -44,11 +47,14 @@ def evaluate(
     ]
     truth = Location.of(masks)
     is_local = truth.is_local and all(folder.is_local for folder in folders)
-    with ThreadPoolExecutor(workers or (available_cores() if is_local else REQUESTS)) as pool:
-        return [
-            _evaluate(folder, name, truth, pool)
-            for folder, name in zip(folders, _names(folders), strict=True)
-        ]
+    with ExitStack() as stack:
+        # The pool fills the cores, so OpenCV gets no threads of its own meanwhile.
+        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)
+        threads = workers or (available_cores() if is_local else REQUESTS)
+        pool = stack.enter_context(ThreadPoolExecutor(threads))
+        named = zip(folders, _names(folders), strict=True)
+        return [_evaluate(folder, name, truth, pool) for folder, name in named]
 
 
 def _evaluate(maps: Location, name: str, masks: Location, pool: ThreadPoolExecutor) -> Evaluation:

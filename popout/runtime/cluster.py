@@ -16,6 +16,9 @@ _LOCAL_SETTINGS = {
     "RAY_USAGE_STATS_REPORT_URL": "",
     # Keeps every server on loopback, and stops the probe for this machine's public address.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Short of memory, Ray would kill the actor and retry for ever. The kernel kills its sandbox,
+    # and the image that is too large becomes a failed row.
+    "RAY_memory_monitor_refresh_ms": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 
@@ -60,9 +63,12 @@ def _start_private_ray(stack: ExitStack, cores: int) -> None:
             ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
         )
     )
+    # Ray prints notices of lost workers and of its own C++ errors, though it recovers from them.
+    stack.enter_context(mock.patch("ray._private.worker._worker_logs_enabled", False))
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     stack.callback(ray.shutdown)
     # The API server asks cloud metadata addresses about the machine, and has no switch.
-    with mock.patch("ray._private.node.Node.start_api_server"):
+    with mock.patch("ray._private.node.Node.start_api_server"), _muted_stderr():
         ray.init(
             address="local",
             num_cpus=cores,
@@ -70,3 +76,14 @@ def _start_private_ray(stack: ExitStack, cores: int) -> None:
             log_to_driver=False,
             logging_level=logging.CRITICAL,
         )
+
+
+@contextmanager
+def _muted_stderr() -> Iterator[None]:
+    """Ray's C++ announces its log level as it starts, straight to the descriptor."""
+    with open(os.dup(2), "wb") as original, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)

@@ -25,6 +25,8 @@ REQUESTS = 16
 """How many requests one process keeps in flight."""
 UNREADABLE = -1
 """The size of a file or folder that cannot be looked at."""
+FORBIDDEN = "forbidden"
+"""Its version, if that is for want of permission: it may well be there."""
 
 _S3_OPTIONS = {
     "use_listings_cache": False,  # It goes stale as soon as another worker writes.
@@ -216,7 +218,9 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str], recursive: bool) 
                 elif (status := entry.stat()) and entry.is_file():
                     yield File(path, status.st_size, str(status.st_mtime))
             except OSError as error:
-                if isinstance(error, PermissionError) or entry.is_symlink():
+                if isinstance(error, PermissionError):
+                    yield File(path, UNREADABLE, FORBIDDEN)
+                elif entry.is_symlink():
                     yield File(path, UNREADABLE, "")
                 elif not isinstance(error, FileNotFoundError):
                     raise

@@ -58,10 +58,8 @@ def test_training_from_dinov2_survives_a_kill(data, tmp_path):
     ):
         assert line in ended.stderr
     assert ended.stderr.count("epoch 1/5") == ended.stderr.count("epoch 5/5") == 1
-    assert all(
-        line.startswith(("left out", "preparing", "epoch", "continuing", "exporting"))
-        for line in ended.stderr.splitlines()
-    )
+    ours = ("left out", "preparing", "epoch", "continuing", "exporting")
+    assert [line for line in ended.stderr.splitlines() if not line.startswith(ours)] == []
     checks = json.loads((out / "model.json").read_text())["validation"]
     assert checks["int8"]["max_f_pr"] > 0.6
     assert checks["int8"]["mae"] == pytest.approx(checks["float32"]["mae"], abs=0.01)
@@ -77,7 +75,7 @@ def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
         (bucket / f"data/images/{number}.jpg").write(encode(photo(number)))
         (bucket / f"data/masks/{number}.png").write(encode(Image.fromarray(mask), "PNG"))
     settings = "[training]\ntuned_blocks = 0\nepochs = 3\nbatch = 1\n"
-        "decoder_rate = 3e-3\nempty_scenes = 0\n"
+    settings += "decoder_rate = 3e-3\nempty_scenes = 0\n"
     (tmp_path / "recipe.toml").write_text(settings)
 
     ended = command(
@@ -92,6 +90,7 @@ def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
     )
 
     assert ended.returncode == 0, ended.stderr
+    assert len(ended.stdout.splitlines()) == 4, "the summary, and nothing of Ray's"
     assert any(name.startswith("features-") for name in names(bucket / "model/stages"))
     for name in ("model.onnx", "model.json"):
         (Location.of(tmp_path) / name).write((bucket / "model" / name).read())

@@ -85,10 +85,8 @@ class Output:
                 f"writing into {self.root} would mix results and images. Choose another folder."
             )
         self.record()
-        (self.root / _MARKER).write(
-            b"Written by `popout run`. Later runs do not read this folder as input.\n",
-            self.journal.scratch,
-        )
+        if not (marker := self.root / _MARKER).exists():
+            marker.write(b"Later runs do not read this folder as input.\n", self.journal.scratch)
 
     def filter_for(self, source: Source) -> Callable[[str], bool]:
         """Whether a path below the source is inside this folder, or is any other run's output."""

@@ -18,7 +18,7 @@ from popout.pipelines.run.rows import FAILED, OK, SCHEMA, named_files, outcomes
 from popout.runtime.journal import PASSED, bucket_of
 from popout.runtime.sources.inputs import INPUT_SCHEMA, UNLISTED, Input
 from popout.runtime.spill import Spill
-from popout.runtime.storage import UNREADABLE, concurrently
+from popout.runtime.storage import FORBIDDEN, UNREADABLE, concurrently
 from popout.runtime.tables import write_table
 
 Flags = NDArray[np.bool_]
@@ -89,8 +89,9 @@ class Plan:
             ["status", "error", "key", "input_size", "input_version", "products"]
         ).take(places)
         ok, failed = (_flags(pc.equal(old["status"], status)) for status in (OK, FAILED))
-        # A manifest may still name a file that has gone since it was done.
-        gone = ok & _flags(pc.equal(listed["size"], UNREADABLE))
+        # A manifest may still name a file that has gone, or been locked, since it was done.
+        out_of_reach = ok & _flags(pc.equal(listed["size"], UNREADABLE))
+        gone = out_of_reach & ~_flags(pc.equal(listed["version"], FORBIDDEN))
         same_version = _flags(pc.equal(listed["version"], old["input_version"]))
         same_key = _flags(pc.equal(listed["key"].fill_null(""), old["key"].fill_null("")))
         unchanged = _flags(pc.equal(listed["size"], old["input_size"])) & (
@@ -98,7 +99,7 @@ class Plan:
         )
         incomplete = _flags(pa.array(_names_lost_file(stored, present)).take(places))
         wanting = ok & (incomplete | _lacks(old["products"], policy.products))
-        todo = ~gone & (~unchanged | ~same_key | wanting | (failed & policy.retry_failed))
+        todo = ~out_of_reach & (~unchanged | ~same_key | wanting | (failed & policy.retry_failed))
 
         tasks = listed.filter(todo)
         if tasks.num_rows:
@@ -114,7 +115,7 @@ class Plan:
         self.tasks += tasks.num_rows
         self.seconds += _seconds(tasks).sum()
         self.done += outcomes(old.filter(~todo & ~gone))
-        self._call_witnesses(listed, ok & ~gone)
+        self._call_witnesses(listed, ok & ~out_of_reach)
 
         if (renamed := unchanged & ~same_version).any():
             stored = _with_versions(stored, listed.filter(renamed))

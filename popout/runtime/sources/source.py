@@ -19,7 +19,7 @@ from popout.runtime.sources import manifests
 from popout.runtime.sources.columns import Columns
 from popout.runtime.sources.containers import Member, Parquet, container_type, is_damage
 from popout.runtime.sources.inputs import UNLISTED, Input, printable
-from popout.runtime.storage import UNREADABLE, File, Location, Url, as_file, concurrently
+from popout.runtime.storage import FORBIDDEN, UNREADABLE, File, Location, Url, as_file, concurrently
 from popout.runtime.urls import without_secrets
 
 _TITLE_LINES = 5
@@ -193,7 +193,9 @@ class Source:
             return known._replace(size=0)
         try:
             details = self.locate(known.origin).details()
-        except (PermissionError, ValueError):
+        except PermissionError:
+            return known._replace(version=FORBIDDEN)
+        except ValueError:
             return known
         except PopoutError as error:
             return known._replace(problem=f"unsupported: {error}")

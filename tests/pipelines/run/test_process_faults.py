@@ -23,7 +23,7 @@ def assert_complete(out, count):
         f"{n:04}.jpg": 320 + n for n in range(count)
     }
     assert names(out / "masks") == {f"{path}.png" for path in rows}
-    assert names(out / ".state") == {"popout"}
+    assert not any(names(out / ".state" / part) for part in ("journal", "shards", "scratch"))
 
 
 def descendants(process, word):

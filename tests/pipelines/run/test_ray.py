@@ -10,9 +10,10 @@ import pytest
 from tests.support.runs import COMMAND, fill, names, results, run, started, wait_for
 
 
-def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(disk, tmp_path):
+def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(disk, tmp_path, monkeypatch):
     source, home = fill(disk / "in", 60), tmp_path / "home"
     home.mkdir()
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     run(source, disk / "alone", engine="local", workers=1)
 
     addresses = set()
@@ -35,7 +36,7 @@ def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(disk, tmp_pa
     assert all(
         ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in addresses
     )
-    assert not list(home.iterdir())
+    assert not list(home.iterdir()), "no token of Ray's, and no telemetry of onnxruntime's"
     assert printed.splitlines()[0] == "60 ok, 0 failed."
     assert len(printed.splitlines()) == 3
     assert all("/60 images" in line for line in errors.splitlines())

@@ -64,6 +64,14 @@ def test_an_outage_midway_stops_the_run_and_blames_no_image(s3, bucket, side, fa
     assert (summary.ok, summary.failed) == (30, 0)
 
 
+def test_prune_does_not_take_forbidden_for_vanished(s3, bucket, disk):
+    (disk / "list.txt").write(str(fill(bucket, 1) / "0000.jpg").encode())
+    run(disk / "list.txt", disk / "out")
+    s3.fault = lambda method, path: (403, "ExpiredToken")
+    assert run(disk / "list.txt", disk / "out", prune=True).vanished == 0
+    assert len(results(disk / "out")) == 1
+
+
 def test_a_missing_bucket_is_not_created(disk, s3):
     with pytest.raises(StorageError, match="cannot write to s3://mistyped/out"):
         run(fill(disk, 1), "s3://mistyped/out")

@@ -1,0 +1,80 @@
+"""A long run for its memory, and a run that is killed at random moments for its results.
+
+python -m benchmarks.endurance memory IMAGES [--count 50000]
+python -m benchmarks.endurance kills IMAGES [--count 5000]
+"""
+
+import argparse
+import contextlib
+import os
+import random
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pyarrow.parquet as pq
+from PIL import Image
+
+from benchmarks.harness import POPOUT, by_fifths, figure, machine, timed
+
+KILLS = 20
+
+
+def memory(source: Path, out: Path, count: int) -> None:
+    timing = timed("run", source, out, watch=True)
+    figure(f"{count:,} images", f"{timing.seconds:.0f} s, {count / timing.seconds:.1f}/s")
+    figure("A worker's peak memory, by fifths of the run", by_fifths(timing.worker_megabytes))
+    figure("The driver's", by_fifths(timing.driver_megabytes))
+
+
+def kills(source: Path, out: Path, count: int) -> None:
+    """SIGKILL for the whole process group, during start-up, planning or work."""
+    rng, landed = random.Random(0), 0
+    for _ in range(KILLS):
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(
+            [*POPOUT, "run", source, out], stdout=quiet, stderr=quiet, start_new_session=True
+        ) as process:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(rng.uniform(0.3, 12))
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                landed += 1
+    stored = len(list(out.glob("masks/*/*")))
+    timed("run", source, out)
+    rows = pq.read_table(out / "results").to_pylist()
+    paths, broken = {row["path"] for row in rows}, 0
+    for row in rows:
+        try:
+            with Image.open(out / row["mask"]) as mask:
+                broken += mask.copy().size != (row["width"], row["height"])
+        except (OSError, TypeError):
+            broken += 1
+    figure("Kills that landed", f"{landed}, with {stored:,} of {count:,} masks stored by then")
+    figure(
+        "Rows lost; rows doubled; broken files",
+        f"{count - len(paths)}; {len(rows) - len(paths)}; {broken}",
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trial", choices=["memory", "kills"])
+    parser.add_argument("images", type=Path, help="linked to as often as it takes")
+    parser.add_argument("--count", type=int)
+    options = parser.parse_args()
+    trial, count = (memory, 50_000) if options.trial == "memory" else (kills, 5_000)
+    count, files = options.count or count, sorted(options.images.resolve().iterdir())
+    figure("Machine", machine())
+    with tempfile.TemporaryDirectory() as scratch:
+        for number in range(count):
+            turn, index = divmod(number, len(files))
+            link = Path(scratch, "in", str(turn), files[index].name)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(files[index])
+        trial(Path(scratch, "in"), Path(scratch, "out"), count)
+
+
+if __name__ == "__main__":
+    main()
