@@ -42,6 +42,7 @@ def _popout(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="popout")
     except PopoutError as error:

@@ -1,6 +1,7 @@
 """Image files as a viewer shows them: upright, in eight bits, with their colours managed."""
 
 import io
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import pi_heif
+import simplejpeg
 from PIL import ExifTags, Image, ImageCms, TiffImagePlugin, UnidentifiedImageError
 
 from popout.errors import UnreadableImageError
@@ -29,6 +31,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_DAMAGED_SCAN = re.compile("premature end of data segment|bad Huffman code|instead of RST")
 _TOO_MANY_PIXELS = f"too large: the limit is {MAX_PIXELS // 10**6} megapixels"
 
 
@@ -97,10 +100,10 @@ class Photo:
             if side and image is not self._source:
                 image.draft(None, (side, side))
             drafted = image.size != stored_size
-            image.load()
+            loaded = _load(image, self._source)
             # Read after loading: Pillow turns a TIFF as it loads it, and drops the tag.
             orientation = _orientation(image)
-            frame = _eight_bits(image)
+            frame = _eight_bits(loaded)
         width, height = stored_size if drafted else frame.size
         if orientation in _UPRIGHT:
             frame = frame.transpose(_UPRIGHT[orientation])
@@ -146,6 +149,29 @@ def read_grey(data: bytes) -> Grey:
         # An object painted in one colour, as annotation tools export it.
         return np.where(grey > grey.min(), np.uint8(255), np.uint8(0))
     return grey * np.uint8(255) if grey.max() == 1 else grey
+
+
+def _load(image: Image.Image, source: bytes | Image.Image) -> Image.Image:
+    """The decoded pixels of an opened image.
+
+    libjpeg only warns of a damaged scan, and Pillow drops the warning and returns a smeared
+    picture. simplejpeg drives the same library, and reports it.
+    """
+    if isinstance(source, bytes) and image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB"):
+        try:
+            colours = "GRAY" if image.mode == "L" else "RGB"
+            size = {"min_width": image.width, "min_height": image.height}
+            pixels = simplejpeg.decode_jpeg(source, colours, strict=True, **size)
+        except ValueError as error:
+            # Its other complaints are of quirks that cameras have, or ones that Pillow raises too.
+            if _DAMAGED_SCAN.search(str(error)):
+                raise
+        else:
+            loaded = Image.fromarray(pixels[..., 0] if image.mode == "L" else pixels)
+            loaded.info = image.info
+            return loaded
+    image.load()
+    return image
 
 
 def _orientation(image: Image.Image) -> int:
@@ -194,8 +220,9 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     """The same image as L, LA, RGB, RGBA or CMYK."""
     if image.mode.startswith("I") or image.mode == "F":
         values = np.asarray(image, dtype=np.float32)
-        white = 1.0 if image.mode == "F" else 65535.0
-        scaled = np.nan_to_num(values) * (255 / max(white, float(np.nanmax(values))))
+        peak = float(np.nanmax(values))
+        white = 1.0 if image.mode == "F" or peak <= 1 else 65535.0
+        scaled = np.nan_to_num(values) * (255 / max(white, peak))
         grey = Image.fromarray(scaled.round().clip(0, 255).astype(np.uint8))
         if (clear := image.info.get("transparency")) is not None:
             grey.putalpha(Image.fromarray(values != clear))

@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -67,6 +69,7 @@ def _start_private_ray(stack: ExitStack, cores: int) -> None:
     stack.enter_context(mock.patch("ray._private.worker._worker_logs_enabled", False))
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     stack.callback(ray.shutdown)
+    on_terminate = signal.getsignal(signal.SIGTERM)
     # The API server asks cloud metadata addresses about the machine, and has no switch.
     with mock.patch("ray._private.node.Node.start_api_server"), _muted_stderr():
         ray.init(
@@ -76,6 +79,8 @@ def _start_private_ray(stack: ExitStack, cores: int) -> None:
             log_to_driver=False,
             logging_level=logging.CRITICAL,
         )
+    if on_terminate is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump.
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from PIL import Image, TiffImagePlugin
 
 from popout.errors import UnreadableImageError
 from popout.ops.photo import Photo, read_grey
-from tests.support.photos import encode, iou, jpeg, photo
+from tests.support.photos import decode, encode, iou, jpeg, photo
 from tests.support.profiles import SWAPPED, swap_red_and_blue
 
 T = Image.Transpose
@@ -62,6 +62,7 @@ VARIANTS = {
     "CMYK JPEG": (lambda: encode(photo().convert("CMYK"), quality=95), "RGB"),
     "CMYK TIFF": (lambda: encode(photo().convert("CMYK"), "TIFF"), "RGB"),
     "progressive": (lambda: encode(photo(), progressive=True, quality=95), "RGB"),
+    "padded JPEG": (lambda: jpeg()[:-2] + bytes(40) + b"\xff\xd9 and a trailer", "RGB"),
     "grey": (lambda: encode(photo().convert("L"), quality=95), "L"),
     "palette": (lambda: encode(photo().quantize(), "PNG"), "RGB"),
     "opaque RGBA": (lambda: encode(photo().convert("RGBA"), "PNG"), "RGB"),
@@ -100,6 +101,14 @@ def test_a_large_jpeg_is_decoded_small_and_keeps_its_size():
     assert large.colours()[0].shape == (4001, 3001, 3)
 
 
+@pytest.mark.parametrize("size", [(1, 1), (7, 3), (513, 519), (1027, 2051), (2049, 2055)])
+def test_a_jpeg_has_its_exact_size_at_any_scale(size):
+    data = encode(photo().resize(size))
+    assert min(Photo(data).preview(256).shape[:2]) >= min(256, *size)
+    assert Photo(data).size == size
+    np.testing.assert_array_equal(Photo(data).colours()[0], decode(data))
+
+
 def test_hidden_colours_of_transparent_pixels_do_not_show():
     pixels = np.array(photo().convert("RGBA"))
     pixels[:, :100, 3] = 0
@@ -127,6 +136,8 @@ def dng():
         (lambda: b"", "a.jpg", "empty file"),
         (lambda: b"<html>404</html>", "a.jpg", "not a readable image"),
         (lambda: jpeg()[:5000], "a.jpg", "truncated"),
+        (lambda: jpeg()[:5000] + b"\xff\xd9", "a.jpg", "corrupt"),
+        (lambda: jpeg()[:5000] + jpeg()[9000:], "a.jpg", "corrupt"),
         (lambda: encode(photo(), "PNG")[:5000], "a.png", "truncated"),
         (lambda: encode(photo(), "WEBP")[:2000], "a.webp", "corrupt|truncated"),
         (lambda: save(photo(), "HEIF")[:2000], "a.heic", "corrupt|truncated"),
@@ -155,7 +166,9 @@ def test_an_rgb_profile_is_kept_and_other_colours_become_srgb():
     assert Photo(encode(photo().convert("L"), "PNG", icc_profile=SWAPPED)).colours()[1] is None
 
 
-@pytest.mark.parametrize("form", ["L", "1", "RGB", "P", "labels", "red", "alpha", "16-bit"])
+@pytest.mark.parametrize(
+    "form", ["L", "1", "RGB", "P", "labels", "red", "alpha", "16-bit", "16-bit labels"]
+)
 def test_masks_are_read_in_every_form(form):
     mask = np.zeros((20, 30), np.uint8)
     mask[5:15, 8:20] = 255
@@ -163,6 +176,7 @@ def test_masks_are_read_in_every_form(form):
         "labels": mask // 255,
         "red": np.dstack([mask // 2, 0 * mask, 0 * mask]),
         "alpha": np.dstack([0 * mask + 9] * 3 + [mask]),
+        "16-bit labels": mask.astype(np.uint16) // 255,
         "16-bit": mask.astype(np.uint16) * 257,
     }
     image = (

@@ -1,3 +1,5 @@
+import platform
+import shutil
 import subprocess
 import sys
 
@@ -112,6 +114,18 @@ def test_no_pair_of_products_can_saturate_on_avx2(name):
         if t.data_type == t.INT8
     )
     assert 0 < 2 * 255 * largest < 2**15
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="qemu-user is missing"
+)
+def test_a_processor_without_vnni_gives_the_same_map(tmp_path):
+    model = registry.load()
+    np.save(tmp_path / "in.npy", image := np.asarray(photo()))
+    code = "import numpy, popout; numpy.save('out', popout.load().maps([numpy.load('in.npy')]))"
+    line = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", code]
+    subprocess.run(line, cwd=tmp_path, check=True, capture_output=True)
+    assert iou(np.load(tmp_path / "out.npy")[0], model.maps([image])[0]) > 0.98
 
 
 def test_the_training_step_imports_no_ray():

@@ -72,12 +72,19 @@ def descendants_alive(processes):
     return alive
 
 
-@ENGINES
-def test_ctrl_c_stops_with_results_and_blames_no_image(disk, engine):
+@pytest.mark.parametrize(
+    ("engine", "send", "number"),
+    [
+        ("local", os.killpg, signal.SIGINT),
+        ("ray", os.killpg, signal.SIGINT),
+        ("ray", os.kill, signal.SIGTERM),
+    ],
+)
+def test_ctrl_c_stops_with_results_and_blames_no_image(disk, engine, send, number):
     source, out = fill(disk / "in", 250), disk / "out"
     with started("run", source, out, "--engine", engine, "--workers", 1) as process:
         wait_for(lambda: len(names(out / "masks")) > 30)
-        os.killpg(process.pid, signal.SIGINT)
+        send(process.pid, number)
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 130
     assert [line for line in errors.splitlines() if "images" not in line] == [
