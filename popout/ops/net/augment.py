@@ -27,7 +27,7 @@ def _reframe(image: Pixels, mask: Grey, rng: np.random.Generator) -> tuple[Pixel
     ).astype(int)
     angle = rng.uniform(-12, 12) if rng.random() < 0.3 else 0
     matrix = cv2.getRotationMatrix2D((extent / 2).tolist(), angle, 1)
-    matrix[:, 2] += np.round((view - extent) * rng.random(2))
+    matrix[:, 2] = matrix[:, 2] + np.round((view - extent) * rng.random(2))
     image, mask = (
         cv2.warpAffine(layer, matrix, view.tolist(), borderMode=cv2.BORDER_REFLECT_101)
         for layer in (image, mask)
