@@ -117,7 +117,7 @@ def test_killed_workers_lose_nothing(disk, engine, victims):
 def test_an_image_that_crashes_or_hangs_the_decoder_is_one_failed_row(disk, engine):
     source, out = fill(disk / "in", 10), disk / "out"
     for poison in ("crash", "hang"):
-        (source / f"{poison}.jpg").write(encode(photo(), comment=poison))
+        (source / f"{poison}.jpg").write(encode(photo(), comment=f"poison: {poison}"))
     poisoned = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2] / "support" / "poison")}
     ended = command("run", source, out, "--engine", engine, "--timeout", 3, env=poisoned)
     assert ended.returncode == 0

@@ -4,15 +4,15 @@ import ctypes
 import sys
 
 if "popout.runtime.sandbox" in sys.orig_argv:
-    from PIL import JpegImagePlugin
+    import simplejpeg
 
-    _load = JpegImagePlugin.JpegImageFile.load
+    _decode = simplejpeg.decode_jpeg
 
-    def _poisoned_load(image):
-        if image.info.get("comment") == b"crash":
+    def _poisoned_decode(data, *arguments, **options):
+        if b"poison: crash" in data:
             ctypes.string_at(0)
-        while image.info.get("comment") == b"hang":
+        while b"poison: hang" in data:
             ctypes.PyDLL(None).sleep(1000)  # In C, and holding the interpreter's lock.
-        return _load(image)
+        return _decode(data, *arguments, **options)
 
-    JpegImagePlugin.JpegImageFile.load = _poisoned_load
+    simplejpeg.decode_jpeg = _poisoned_decode
