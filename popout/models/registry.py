@@ -1,4 +1,4 @@
-"""Finding a model's folder, and what it says of itself. Nothing here loads a runtime."""
+"""Finding a model's folder, and what it says of itself. Only `open` loads a runtime."""
 
 import hashlib
 import json
@@ -41,6 +41,11 @@ class ModelFolder:
             raise PopoutError(f"{file} is missing or damaged. Copy or export the model again.")
         return graph
 
+    def open(self) -> "Model":
+        from popout.models.net import NetModel
+
+        return NetModel(self.graph)
+
 
 def shipped_names() -> list[str]:
     return sorted(file.parent.name for file in _SHIPPED.glob(f"*/{DESCRIPTION}"))
@@ -67,6 +72,4 @@ def find(model: str | os.PathLike[str]) -> ModelFolder:
 
 def load(model: str | os.PathLike[str] = "default") -> "Model":
     """A model that is ready to predict, by its name or from a folder that `popout train` made."""
-    from popout.models.net import NetModel
-
-    return NetModel(find(model).graph)
+    return find(model).open()

@@ -1,6 +1,5 @@
 """`popout status`: how far the work in a folder has come, during a run or after it."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from popout.pipelines.run.output import Output
-from popout.pipelines.run.rows import OK, failures, outcomes
+from popout.pipelines.run.rows import OK, Outcomes, failures, outcomes
 from popout.runtime.lease import is_held
 from popout.runtime.storage import Location, Url, storage_errors
 
@@ -39,7 +38,7 @@ def survey(output: Output, visit: Callable[[pa.Table], None] = lambda rows: None
     """`visit` also gets each bucket of rows."""
     with storage_errors(f"read {output.root}"):
         record, running = output.existing_record(), is_held(output.leases)
-        counts, without_object, recent, last = Counter[tuple[str, str | None]](), 0, 0, None
+        counts, without_object, recent, last = Outcomes(), 0, 0, None
         for rows in output.journal.rows():
             counts += outcomes(rows)
             without_object += rows["x0"].filter(pc.equal(rows["status"], OK)).null_count

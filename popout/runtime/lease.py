@@ -10,7 +10,6 @@ import socket
 import threading
 import time
 import uuid
-from types import TracebackType
 from typing import Any, Self
 
 import psutil
@@ -41,12 +40,7 @@ class Lease:
         self._heart.start()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._released.set()
         self._heart.join()
         # A claim that cannot be removed expires, and must not hide the error that ended the run.

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections import defaultdict
-from types import TracebackType
 from typing import Self
 
 import numpy as np
@@ -22,12 +21,7 @@ class Spill:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._file.close()
 
     def add(self, table: pa.Table, group: int) -> None:

@@ -5,22 +5,19 @@ from typing import Any
 import cv2
 from PIL import AvifImagePlugin
 
-from popout.models import registry
 from popout.models.prediction import Prediction
+from popout.models.registry import ModelFolder
 from popout.ops.image import encode_jpeg, encode_mask, encode_png
 from popout.ops.photo import Photo, read_grey
-from popout.pipelines.run.products import Products
+from popout.pipelines.run.products import Files, Products
 from popout.runtime.sandbox import allow
-
-Files = dict[str, tuple[str, bytes]]
-"""The suffix and the bytes of each product that is a file."""
 
 
 class Analysis:
-    def __init__(self, model: str, timeout: float) -> None:
+    def __init__(self, model: ModelFolder, timeout: float) -> None:
         cv2.setNumThreads(1)
         AvifImagePlugin.DEFAULT_MAX_THREADS = 1
-        self._model = registry.load(model)
+        self._model = model.open()
         self._timeout = timeout
 
     def __call__(

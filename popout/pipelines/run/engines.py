@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from popout.errors import PopoutError
-from popout.pipelines.run.worker import Job, Outcomes, Worker
+from popout.pipelines.run.rows import Outcomes
+from popout.pipelines.run.task import Job
+from popout.pipelines.run.worker import Worker
 from popout.runtime.cluster import ray_session
 
 Shards = list[tuple[str, int]]

@@ -16,8 +16,8 @@ from popout.pipelines.run.listing import LISTED_SCHEMA, Listing
 from popout.pipelines.run.output import FORMAT, Output
 from popout.pipelines.run.planning import TASK_SCHEMA, Plan, Policy
 from popout.pipelines.run.products import wanted_products
-from popout.pipelines.run.rows import OK, failures
-from popout.pipelines.run.worker import Job, Outcomes
+from popout.pipelines.run.rows import OK, Outcomes, failures
+from popout.pipelines.run.task import Job
 from popout.runtime import progress as display
 from popout.runtime.cores import available_cores
 from popout.runtime.journal import PASSED
@@ -130,17 +130,7 @@ def run(
 
         counts: Outcomes = Counter()
         if plan.tasks:
-            job = Job(
-                inputs,
-                output,
-                folder.name,
-                str(folder.path),
-                folder.weights,
-                products,
-                number,
-                timeout,
-                tuple(plan.witnesses),
-            )
+            job = Job(inputs, output, folder, products, number, timeout, tuple(plan.witnesses))
             counts = _work(job, plan, workers, engine, progress, lease.check)
         lease.check()
         output.journal.compact()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from popout.pipelines.run.listing import LISTED_SCHEMA, Listing
 from popout.pipelines.run.output import Output
 from popout.pipelines.run.products import Products
-from popout.pipelines.run.rows import FAILED, OK, SCHEMA, named_files, outcomes
+from popout.pipelines.run.rows import FAILED, OK, SCHEMA, Outcomes, named_files, outcomes
 from popout.runtime.journal import PASSED, bucket_of
 from popout.runtime.sources.inputs import INPUT_SCHEMA, UNLISTED, Input
 from popout.runtime.spill import Spill
@@ -51,7 +51,7 @@ class Plan:
     tasks: int = 0
     seconds: float = 0.0
     """A rough cost of the tasks on one core."""
-    done: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    done: Outcomes = field(default_factory=Counter)
     """The `outcomes` of the inputs that need no work."""
     vanished: int = 0
     witnesses: list[Input] = field(default_factory=list)
@@ -118,7 +118,22 @@ class Plan:
         self._call_witnesses(listed, ok & ~out_of_reach)
 
         if (renamed := unchanged & ~same_version).any():
-            stored = _with_versions(stored, listed.filter(renamed))
+            stored = _updated(
+                stored, "input_version", places.filter(renamed), listed["version"].filter(renamed)
+            )
+        # Files are replaced before their rows. In case the run ends between the two, a row first
+        # stops vouching for the files that are about to be replaced.
+        if (changed := todo & ok & ~unchanged).any():
+            stored = _updated(
+                stored,
+                "input_version",
+                places.filter(changed),
+                pa.repeat("replaced", changed.sum()),
+            )
+        if (asked := todo & wanting).any():
+            made = old["products"].filter(asked)
+            if not (lasting := _without_other_variants(made, policy.products)).equals(made):
+                stored = _updated(stored, "products", places.filter(asked), lasting)
         absent = np.ones(stored.num_rows, bool)
         absent[places.filter(~gone).drop_null().to_numpy()] = False
         # Such rows stood for something other than an image, and go with it.
@@ -210,9 +225,19 @@ def _names_lost_file(stored: pa.Table, present: NDArray[np.int64]) -> Flags:
     return lost
 
 
-def _with_versions(stored: pa.Table, listed: pa.Table) -> pa.Table:
-    versions = listed["version"].take(pc.index_in(stored["path"], listed["path"]))
-    column = SCHEMA.get_field_index("input_version")
-    return stored.set_column(
-        column, SCHEMA.field(column), pc.coalesce(versions, stored["input_version"])
+def _without_other_variants(made: pa.ChunkedArray, wanted: Products) -> pa.ChunkedArray:
+    def keep(text: str) -> str:
+        same = {name: old for name, old in json.loads(text).items() if wanted.get(name, old) == old}
+        return json.dumps(same, sort_keys=True)
+
+    kinds = made.unique()
+    return pa.chunked_array([[keep(text) for text in kinds.to_pylist()]]).take(
+        pc.index_in(made, kinds)
     )
+
+
+def _updated(stored: pa.Table, column: str, rows: pa.ChunkedArray, values: Any) -> pa.Table:
+    """The table with new values in these rows of one column."""
+    spread = values.take(pc.index_in(pa.arange(0, stored.num_rows), rows.cast(pa.int64())))
+    index = SCHEMA.get_field_index(column)
+    return stored.set_column(index, SCHEMA.field(index), pc.coalesce(spread, stored[column]))

@@ -16,6 +16,8 @@ from popout.errors import PopoutError
 from popout.ops.aspect import parse_aspect
 
 Products = dict[str, str]
+Files = dict[str, tuple[str, bytes]]
+"""The suffix and the bytes of each product that is a file."""
 
 FOLDERS = ("masks", "cutouts", "crops")
 _KINDS = ("mask", "cutout", "crop", "none")

@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 
 OK, FAILED = "ok", "failed"
 Row = dict[str, Any]
+Outcomes = Counter[tuple[str, str | None]]
+"""Numbers of rows, by status and cause."""
 
 _CORNERS = dict.fromkeys(("x0", "y0", "x1", "y1"), pa.int32())
 SCHEMA = pa.schema(
@@ -59,17 +61,17 @@ def named_files(rows: pa.Table) -> tuple[pa.Array, pa.Array]:
     return names.drop_null(), owners.filter(names.is_valid())
 
 
-def outcomes(rows: pa.Table) -> Counter[tuple[str, str | None]]:
+def outcomes(rows: pa.Table) -> Outcomes:
     """How many rows there are of each status and cause. A cause is an error up to its colon."""
     causes = pc.replace_substring_regex(rows["error"], r"(?s):.*", "")
-    counts = Counter[tuple[str, str | None]]()
+    counts = Outcomes()
     for status in rows["status"].unique():
         for group in causes.filter(pc.equal(rows["status"], status)).value_counts().to_pylist():
             counts[status.as_py(), group["values"]] = group["counts"]
     return counts
 
 
-def failures(counts: Counter[tuple[str, str | None]]) -> dict[str, int]:
+def failures(counts: Outcomes) -> dict[str, int]:
     """The failed rows of `outcomes` by cause, the commonest first."""
     return {
         str(cause): number

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -97,6 +98,24 @@ def test_deleted_files_are_made_again_or_no_longer_named(place):
         (True, True),
         (True, False),
     ]
+
+
+@pytest.mark.parametrize("change", ["input", "background"])
+def test_a_file_replaced_without_its_row_is_not_trusted(bucket, monkeypatch, change):
+    source, out = fill(bucket / "in", 1), bucket / "out"
+    run(source, out, write="mask,cutout")
+    before = (out / "cutouts/0000.jpg.png").read()
+
+    (source / "0000.jpg").write(jpeg(9 if change == "input" else 0))
+    with monkeypatch.context() as patch:
+        patch.setattr(journal.Journal, "append", mock.Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            run(source, out, write="cutout", background="blue" if change == "background" else None)
+    assert (out / "cutouts/0000.jpg.png").read() != before
+
+    run(fill(source, 1), out, write="cutout")
+    assert (out / "cutouts/0000.jpg.png").read() == before
+    assert results(out)["0000.jpg"]["width"] == 320
 
 
 def test_a_moved_archive_is_refused_and_then_continued(place):
