@@ -14,8 +14,8 @@ from popout.runtime.cluster import ray_session
 
 Shards = list[tuple[str, int]]
 
-RAY_PAYS_FROM = 12.0
-"""Seconds of work for each core, below which starting Ray would take most of the time."""
+RAY_PAYS_FROM = 30.0
+"""Seconds of work for each core, below which Ray's start would be a large part of the run."""
 
 
 def run_here(job: Job, shards: Shards, workers: int, advance: Callable[[int], None]) -> Outcomes:
