@@ -69,7 +69,9 @@ def record(folder: str, numbers: range) -> None:
             "crops": [],
             "products": json.dumps(PRODUCTS),
         }
-        columns = pa.Table.from_pylist([shared] * size, SCHEMA).to_pydict() | {
+        row = pa.Table.from_pylist([shared], SCHEMA).take(np.zeros(size, int))
+        constant = dict(zip(row.column_names, row.columns, strict=True))
+        columns = constant | {
             "path": listed["path"],
             "origin": listed["path"],
             "input_size": listed["size"],

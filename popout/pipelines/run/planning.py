@@ -64,8 +64,10 @@ class Plan:
         hashes = np.fromiter(map(hash, present), np.int64)
         hashes.sort()
         with Spill(LISTED_SCHEMA) as buckets:
-            for group in listing.spill.groups():
-                batch = listing.spill.read(group)
+            # Several batches at once, or many buckets would each get many tiny pieces.
+            groups = listing.spill.groups()
+            for start in range(0, len(groups), 4):
+                batch = pa.concat_tables(map(listing.spill.read, groups[start : start + 4]))
                 buckets.scatter(batch, bucket_of(batch["path"], count))
             for index in range(count):
                 stored = output.journal.bucket(index, count).combine_chunks()
@@ -219,9 +221,11 @@ def _lacks(made: pa.ChunkedArray, wanted: Products) -> Flags:
 def _names_lost_file(stored: pa.Table, present: NDArray[np.int64]) -> Flags:
     names, owners = named_files(stored)
     hashes = np.fromiter(map(hash, names.to_pylist()), np.int64, len(names))
-    found = np.searchsorted(present, hashes, "right") > np.searchsorted(present, hashes, "left")
+    # Searches in rising order stay in the cache, however many files there are.
+    order = hashes.argsort()
+    first, after = (np.searchsorted(present, hashes[order], side) for side in ("left", "right"))
     lost = np.zeros(stored.num_rows, bool)
-    lost[owners.to_numpy()[~found]] = True
+    lost[owners.to_numpy()[order[first == after]]] = True
     return lost
 
 
