@@ -11,6 +11,7 @@ import random
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -29,15 +30,19 @@ def memory(source: Path, out: Path, count: int) -> None:
 
 
 def kills(source: Path, out: Path, count: int) -> None:
-    """SIGKILL for the whole process group, during start-up, planning or work."""
-    rng, landed = random.Random(0), 0
-    for _ in range(KILLS):
-        quiet = subprocess.DEVNULL
-        with subprocess.Popen(
-            [*POPOUT, "run", source, out], stdout=quiet, stderr=quiet, start_new_session=True
-        ) as process:
+    """SIGKILL for the whole process group: a quarter during start-up, and the rest during work."""
+
+    def newest_mask() -> int:
+        return max((folder.stat().st_mtime_ns for folder in out.glob("masks/*")), default=0)
+
+    rng, landed, quiet = random.Random(0), 0, subprocess.DEVNULL
+    for number in range(KILLS):
+        line, before = [*POPOUT, "run", source, out], newest_mask()
+        with subprocess.Popen(line, stdout=quiet, stderr=quiet, start_new_session=True) as process:
+            while number % 4 and process.poll() is None and newest_mask() == before:
+                time.sleep(0.1)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(rng.uniform(0.3, 12))
+                process.wait(rng.uniform(0.2, 5))
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 landed += 1
