@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from popout.pipelines.report import report
     from popout.pipelines.run.main import Summary, run
     from popout.pipelines.status import Status, status
-    from popout.pipelines.train_net import train_net
+    from popout.pipelines.train.net.main import train_net
+    from popout.pipelines.train.rst.main import train_rst
+    from popout.pipelines.train.ssd.main import train_ssd
 
 # onnxruntime reports its use to its maker, unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -38,6 +40,8 @@ __all__ = [
     "run",
     "status",
     "train_net",
+    "train_rst",
+    "train_ssd",
 ]
 
 # Each name is imported when it is first used, so that `popout --help` loads no library.
@@ -53,7 +57,9 @@ _MODULES = {
     "report": "pipelines.report",
     "run": "pipelines.run.main",
     "status": "pipelines.status",
-    "train_net": "pipelines.train_net",
+    "train_net": "pipelines.train.net.main",
+    "train_rst": "pipelines.train.rst.main",
+    "train_ssd": "pipelines.train.ssd.main",
 }
 
 

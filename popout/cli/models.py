@@ -25,7 +25,7 @@ def models(
             "{max_f_pr:.3f} / {s_measure:.3f} / {mae:.3f}".format(**description["test_sets"][name])
             for name in rows[0][1:3]
         ]
-        speed, size = description["speed"], (folder.path / registry.GRAPH).stat().st_size
+        speed, size = description["speed"], sum(map(len, map(folder.read, description["files"])))
         rows.append(
             [
                 folder.name,
@@ -37,7 +37,7 @@ def models(
         )
         machines.add(speed["machine"])
     print_table(rows)
-    print("\nScores are max_f_pr / S / MAE.")
+    print("\nScores are max_f_pr / S / MAE. The models share one copy of default's weights.")
     print(f"Speed is that of a whole run on DUTS-TE, on {'; '.join(sorted(machines))}.")
     print("The code and the DINOv2 trunk are under Apache-2.0.")
     print("`popout models NAME` prints a model's card.")

@@ -1,56 +1,124 @@
 """`popout train`."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 import popout
-from popout.models.card import headline
+from popout.models.card import headline, validation_scores
 
 app = Typer(no_args_is_help=True, help="Train a model on images and masks.")
+
+Data = Annotated[
+    str, Argument(metavar="DATA", help="A folder or URL with images/ and masks/, paired by stem.")
+]
+Out = Annotated[str, Argument(metavar="OUT", help="Becomes the model's folder, for --model.")]
+Recipe = Annotated[
+    str | None, Option(metavar="FILE.toml", help="Settings that replace the preset's.")
+]
+TrainWorkers = Annotated[
+    int, Option(metavar="N", min=1, help="Ray Train workers, which share the cores.")
+]
 
 
 @app.command()
 def net(
-    data: Annotated[
-        str,
-        Argument(metavar="DATA", help="A folder or URL with images/ and masks/, paired by stem."),
-    ],
-    out: Annotated[str, Argument(metavar="OUT", help="Becomes the model's folder, for --model.")],
+    data: Data,
+    out: Out,
     *,
     preset: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="tuned, frozen, finetune or quick. [default: tuned; with --init, finetune]",
+            help="tuned, frozen, finetune, refinenet or quick. "
+            "[default: tuned; with --init, finetune]",
         ),
     ] = None,
-    recipe: Annotated[
-        str | None, Option(metavar="FILE.toml", help="Settings that replace the preset's.")
-    ] = None,
+    recipe: Recipe = None,
     init: Annotated[
         str | None, Option(metavar="NAME|PATH", help="Fine-tune this model, such as default.")
     ] = None,
-    workers: Annotated[
-        int, Option(metavar="N", min=1, help="Ray Train workers, which share the cores.")
-    ] = 1,
+    workers: TrainWorkers = 1,
 ) -> None:
-    """Train the saliency network.
+    """Train a saliency network.
 
     The same command again continues from the last finished stage or epoch.
     """
     description = popout.train_net(
-        data,
-        out,
-        preset=preset,
-        recipe=recipe,
-        init=init,
-        workers=workers,
-        say=lambda line: print(line, file=sys.stderr, flush=True),
+        data, out, preset=preset, recipe=recipe, init=init, workers=workers, say=_say
     )
     checks = description["validation"]
-    for precision in ("float32", "int8"):
-        print(f"{precision}: {headline(checks[precision])}")
-    print(f"False objects: {checks['false_objects']} in {checks['empty_scenes']} empty scenes")
+    _print_summary(
+        description,
+        out,
+        f"False objects: {checks['false_objects']} in {checks['empty_scenes']} empty scenes",
+    )
+
+
+@app.command()
+def rst(
+    data: Data,
+    out: Out,
+    *,
+    preset: Annotated[str, Option(metavar="NAME", help="paper, trunk or quick.")] = "paper",
+    recipe: Recipe = None,
+    network: Annotated[
+        str, Option(metavar="NAME|PATH", help="The network that makes the proposals.")
+    ] = "default",
+    workers: Annotated[
+        int | None, Option(metavar="N", min=1, help="Cores to use. [default: all]")
+    ] = None,
+) -> None:
+    """Grow RST's forest of structured trees.
+
+    The same command again continues from the last finished shard or tree.
+    """
+    description = popout.train_rst(
+        data, out, preset=preset, recipe=recipe, network=network, workers=workers, say=_say
+    )
+    patches = ", ".join(f"{count:,} {kind}" for kind, count in description["patches"].items())
+    _print_summary(description, out, f"Patches: {patches}")
+
+
+@app.command()
+def ssd(
+    data: Data,
+    out: Out,
+    *,
+    preset: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="ssd-hs, ssd, paper or quick; or a baseline: bin, dic, fcn or fine.",
+        ),
+    ] = "ssd-hs",
+    recipe: Recipe = None,
+    network: Annotated[
+        str, Option(metavar="NAME|PATH", help="The network whose trunk is shared.")
+    ] = "default",
+    workers: TrainWorkers = 1,
+) -> None:
+    """Train SSD's shape network, and fit SSD-HS's weights.
+
+    The same command again continues from the last finished shard or epoch.
+    """
+    description = popout.train_ssd(
+        data, out, preset=preset, recipe=recipe, network=network, workers=workers, say=_say
+    )
+    _print_summary(
+        description,
+        out,
+        f"Patches: {description['patches']:,}; validation MAE {description['patch_mae']:.4f}",
+    )
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def _print_summary(description: dict[str, Any], out: str, remark: str) -> None:
+    for label, scores in validation_scores(description).items():
+        print(f"{label}: {headline(scores)}")
+    print(remark)
     print(f"Model: {out}")

@@ -1,55 +1,65 @@
 """A model's card: its description, as a page for people."""
 
 import json
-from typing import Any
+import textwrap
+from typing import Any, NamedTuple
+
+Scores = dict[str, float]
+
+STAGES = {
+    "network": "The proposal network alone",
+    "unranked": "Patterns, unranked",
+    "ranked": "Patterns, ranked",
+    "propagated": "Propagated",
+    "final": "The model's map",
+    "averaged": "Shapes, averaged",
+    "refined": "Refined by the hierarchy",
+}
+"""The maps that the validation of a model with several stages scores."""
+
+
+class _Text(NamedTuple):
+    """The parts of a card that depend on the method."""
+
+    summary: str
+    start: str
+    notes: str
 
 
 def render_card(description: dict[str, Any]) -> str:
-    recipe, checks, shape = (
-        description["recipe"],
-        description["validation"],
-        description["recipe"]["network"],
-    )
-    start = (
-        f"the model `{description['init']}`" if description["init"] else f"`timm/{shape['trunk']}`"
-    )
-    rows = [
-        _row(f"Validation, {checks['images']:,} images", precision, checks[precision])
-        for precision in ("float32", "int8")
-    ]
-    rows += [
-        _row(f"{name}, {scores['images']:,} images", "int8", scores)
-        for name, scores in description.get("test_sets", {}).items()
-    ]
+    text = {"net": _net, "rst": _rst, "ssd": _ssd}[description["kind"]](description)
+    recipe, validation = description["recipe"], validation_scores(description)
+    final = list(validation)[-1]
+    rows = [_row("Validation", label, scores) for label, scores in validation.items()]
+    rows += [_row(name, final, scores) for name, scores in description.get("test_sets", {}).items()]
     settings = [
         f"[{table}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items())
         for table, values in recipe.items()
     ]
-    table, toml, card = "\n".join(rows), "\n".join(settings), recipe["card"]
-    wrong, scenes = checks["false_objects"], checks["empty_scenes"]
+    files = [
+        f"| SHA-256 of `{name}` | `{digest}` |" for name, digest in description["files"].items()
+    ]
+    digests, table, toml = map("\n".join, (files, rows, settings))
     return f"""# Model card
 
-A salient object network: {shape["taps"][-1]} blocks of a vision transformer at {shape["size"]} px,
-and a decoder that takes edges from the image. `popout train net` exported it as ONNX, in int8.
+{_wrapped(text.summary)}
 
 | | |
 |---|---|
-| Started from | {start} |
-| Trained on | {card["data"]}: {description["samples"]:,} images |
-| Terms | {card["terms"]} |
-| SHA-256 of `model.onnx` | `{description["sha256"]}` |
+| Started from | {text.start} |
+| Trained on | {recipe["card"]["data"]}: {description["samples"]:,} images |
+| Terms | {recipe["card"]["terms"]} |
+{digests}
 
 ## Scores
 
-| Set | Weights | `max_f_pr` | S | MAE |
+| Set | Of | `max_f_pr` | S | MAE |
 |---|---|---|---|---|
 {table}
 
-The validation images were set aside from the training data by a hash of the name. On them, the
-int8 and float32 masks differ by {checks["int8_difference"]:.4f} on average, on a scale of 0 to 1.
+The validation images were set aside from the training data by a hash of the name.
 
-It reports an object in {wrong} of {scenes} background-only crops of the validation images
-({wrong / max(scenes, 1):.1%}).
+{_wrapped(text.notes)}
 
 ## Recipe
 
@@ -58,10 +68,83 @@ It reports an object in {wrong} of {scenes} background-only crops of the validat
 """
 
 
-def headline(scores: dict[str, float]) -> str:
+def validation_scores(description: dict[str, Any]) -> dict[str, Scores]:
+    """By what was scored. The model as it is stored comes last."""
+    checks = description["validation"]
+    if description["kind"] == "net":
+        return {
+            name: {"images": checks["images"]} | checks[name]
+            for name in ("float32", "int8")
+            if name in checks
+        }
+    return {STAGES[name]: scores for name, scores in checks.items()}
+
+
+def headline(scores: Scores) -> str:
     return "validation max_f_pr {max_f_pr:.4f}, S {s_measure:.4f}, MAE {mae:.4f}".format(**scores)
 
 
-def _row(name: str, precision: str, scores: dict[str, float]) -> str:
+def _net(description: dict[str, Any]) -> _Text:
+    checks, shape = description["validation"], description["recipe"]["network"]
+    wrong, scenes = checks["false_objects"], checks["empty_scenes"]
+    notes = (
+        f"It reports an object in {wrong} of {scenes} background-only crops of the validation "
+        f"images ({wrong / max(scenes, 1):.1%})."
+    )
+    summary = f"RefineNet at {shape['size']} px. `popout train net` exported it as ONNX."
+    if "taps" in shape:
+        summary = (
+            f"A salient object network: {shape['taps'][-1]} blocks of a vision transformer at "
+            f"{shape['size']} px, and a decoder that takes edges from the image. "
+            "`popout train net` exported it as ONNX, in int8."
+        )
+        notes += (
+            " On the validation images, the int8 and float32 masks differ by "
+            f"{checks['int8_difference']:.4f} on average, on a scale of 0 to 1."
+        )
+    trunk = shape.get("resnet") or shape["trunk"]
+    start = f"the model `{description['init']}`" if description["init"] else f"`timm/{trunk}`"
+    return _Text(summary, start, notes)
+
+
+def _rst(description: dict[str, Any]) -> _Text:
+    recipe = description["recipe"]
+    source = {"paper": "of the paper's kinds", "trunk": "from the network's own feature maps"}
+    summary = (
+        f"RST (Zhu et al., ICCV 2017): {recipe['forest']['trees']} structured trees, ranked "
+        f"against a proposal network and propagated. They split on {description['features']} "
+        f"features {source[recipe['features']['kind']]}."
+    )
+    patches = ", ".join(f"{count:,} {kind}" for kind, count in description["patches"].items())
+    notes = (
+        f"The pool of patches held {patches}. The trees have {description['leaves']:,} leaves, "
+        f"with {description['patterns']:,} different patterns."
+    )
+    return _Text(summary, f"the model `{description['network']}`", notes)
+
+
+def _ssd(description: dict[str, Any]) -> _Text:
+    recipe = description["recipe"]
+    shape, refined = recipe["network"], recipe["inference"]["refine"]
+    form = {"roi": "one pass of a frozen trunk", "crops": f"crops of {shape['size']} px"}
+    summary = (
+        f"{'SSD-HS' if refined else 'SSD'} (Kim and Pavlovic, ECCV 2016): the shapes of boxes, "
+        f"at {shape['side']} x {shape['side']}, predicted from {form[shape['form']]} and averaged."
+    )
+    notes = (
+        f"It learned from {description['patches']:,} patches. Its mean error on the validation "
+        f"images' patches is {description['patch_mae']:.4f}."
+    )
+    if refined:
+        notes += " The weights of the hierarchy's 16 levels were fitted on the validation images."
+    shared = f"the model `{description['network']}`"
+    return _Text(summary, f"`{shape['backbone']}`" if shape["backbone"] else shared, notes)
+
+
+def _wrapped(paragraph: str) -> str:
+    return textwrap.fill(paragraph, 100, break_on_hyphens=False)
+
+
+def _row(name: str, label: str, scores: Scores) -> str:
     figures = "{max_f_pr:.4f} | {s_measure:.4f} | {mae:.4f}".format(**scores)
-    return f"| {name} | {precision} | {figures} |"
+    return f"| {name}, {scores['images']:,} images | {label} | {figures} |"

@@ -27,6 +27,9 @@ class Model(ABC):
     def maps(self, images: Sequence[Pixels]) -> list[Grey]:
         """A map for each image, at the model's own size. Each depends on its image alone."""
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Compile now whatever the first image would have to wait for."""
+
     def predict(self, image: ImageLike) -> Prediction:
         """Find the salient objects of a path, a file's bytes, a PIL image or an RGB array."""
         photo = _as_photo(image)

@@ -11,3 +11,5 @@ Pixels: TypeAlias = NDArray[Any]
 Grey: TypeAlias = NDArray[Any]
 """An (H, W) uint8 map or mask: 0 is background, 255 is salient."""
 Floats: TypeAlias = NDArray[np.float64]
+Array: TypeAlias = NDArray[Any]
+"""Any other array. Its function says what it holds."""

@@ -3,9 +3,10 @@
 import io
 
 import cv2
+import numpy as np
 from PIL import Image
 
-from popout.ops.arrays import Grey, Pixels
+from popout.ops.arrays import Array, Grey, Pixels
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
@@ -43,3 +44,24 @@ def encode_jpeg(image: Image.Image, quality: int = 92) -> bytes:
         file, "JPEG", quality=quality, subsampling=0, icc_profile=image.info.get("icc_profile")
     )
     return file.getvalue()
+
+
+def working_copy(pixels: Pixels, side: int) -> Pixels:
+    """The shorter side becomes `side`. A panorama is squeezed to 2:1, which bounds the work."""
+    height, width = pixels.shape[:2]
+    width, height = (
+        round(side * min(length / min(height, width), 2)) for length in (width, height)
+    )
+    return resize(pixels, width, height)
+
+
+def to_lab(pixels: Pixels) -> Array:
+    """CIE-Lab in float32, with L from 0 to 100."""
+    # OpenCV's 8-bit conversion is several times faster than its float one.
+    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab).astype(np.float32)
+    return cv2.transform(lab, np.array([[100 / 255, 0, 0, 0], [0, 1, 0, -128], [0, 0, 1, -128]]))
+
+
+def to_levels(saliency: Array) -> Grey:
+    """From 0..1 to 0..255."""
+    return cv2.convertScaleAbs(np.maximum(saliency, 0), alpha=255)

@@ -1,1 +1,1 @@
-"""The saliency network: its definition, training step and export. None of it imports Ray."""
+"""The saliency networks: their definitions, training step and export. None of it imports Ray."""

@@ -17,13 +17,13 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxscript import optimizer
 from torch import Tensor, nn
 
-from popout.ops.net.network import SaliencyNet
+from popout.ops.net.networks import Network
 
 
 class _Deployed(nn.Module):
     """Bytes in, bytes out, one image at a time: activations are then scaled by that image alone."""
 
-    def __init__(self, network: SaliencyNet) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
@@ -32,15 +32,24 @@ class _Deployed(nn.Module):
         return (logits.sigmoid() * 255 + 0.5).to(torch.uint8)
 
 
-def to_onnx(network: SaliencyNet) -> bytes:
+def to_onnx(network: Network) -> bytes:
     """The float32 graph. Every weight keeps its name, so that `load_weights` can find it."""
     size = network.architecture.size
+    image = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+    return export_graph(_Deployed(network), {"image": image}, "map")
+
+
+def export_graph(
+    module: nn.Module, examples: dict[str, Tensor], output: str, dynamic: Any = None
+) -> bytes:
+    """Any module as ONNX, with inputs named as `examples` are. `dynamic` is torch's own."""
     with _quiet():
         program = torch.onnx.export(
-            _Deployed(copy.deepcopy(network)).eval(),
-            (torch.zeros(1, size, size, 3, dtype=torch.uint8),),
-            input_names=["image"],
-            output_names=["map"],
+            copy.deepcopy(module).eval(),
+            tuple(examples.values()),
+            input_names=list(examples),
+            output_names=[output],
+            dynamic_shapes=dynamic,
             opset_version=20,
             optimize=False,
             verbose=False,
@@ -91,15 +100,17 @@ def quantise(graph: bytes) -> bytes:
         return file.read_bytes()
 
 
-def load_weights(network: SaliencyNet, graph: bytes) -> None:
+def load_weights(network: Network, graph: bytes) -> None:
     """Fill the torch module from an exported graph, dequantising its matrices."""
     stored = {
         tensor.name.removeprefix("network."): numpy_helper.to_array(tensor)
         for tensor in onnx.load_from_string(graph).graph.initializer
     }
     weights = {}
-    for name in network.state_dict():
-        if (codes := stored.get(f"{name}_quantized")) is not None:
+    for name, value in network.state_dict().items():
+        if name.endswith("num_batches_tracked"):  # A counter, which predicting does not use.
+            weights[name] = value.numpy()
+        elif (codes := stored.get(f"{name}_quantized")) is not None:
             weights[name] = (
                 (codes.astype(np.float32) - stored[f"{name}_zero_point"]) * stored[f"{name}_scale"]
             ).T

@@ -1,12 +1,12 @@
 """The settings of a saliency network and of its training. This module imports no torch."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """The shape of the network."""
+    """The shape of the transformer network."""
 
     trunk: str = "vit_small_patch14_dinov2.lvd142m"
     """A timm vision transformer."""
@@ -25,10 +25,35 @@ class Architecture:
         if not self.taps or self.taps[0] < 1 or list(self.taps) != sorted(set(self.taps)):
             raise ValueError("taps must be rising block numbers, counted from 1")
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        values: dict[str, Any] = fields | {"taps": tuple(fields["taps"])}
-        return cls(**values)
+
+@dataclass(frozen=True)
+class RefineNetArchitecture:
+    """The shape of a RefineNet. The defaults are the paper's."""
+
+    resnet: str = "resnet101"
+    """A timm ResNet."""
+    size: int = 400
+    """Side of the square input and of the map, in pixels."""
+    width: int = 256
+    """Channels of the three finer refinements. The coarsest has twice as many."""
+
+    def __post_init__(self) -> None:
+        if self.size < 64 or self.width < 1:
+            raise ValueError("size must be at least 64, and width at least 1")
+
+    @property
+    def trunk(self) -> str:
+        return self.resnet
+
+
+AnyArchitecture = Architecture | RefineNetArchitecture
+
+
+def architecture_from_json(fields: dict[str, Any]) -> AnyArchitecture:
+    if "resnet" in fields:
+        return RefineNetArchitecture(**fields)
+    values: dict[str, Any] = fields | {"taps": tuple(fields["taps"])}
+    return Architecture(**values)
 
 
 @dataclass(frozen=True)
@@ -63,3 +88,26 @@ class Schedule:
     @property
     def frozen(self) -> bool:
         return self.tuned_blocks == 0
+
+    def factor(self, progress: float) -> float:
+        """The share of the peak rates, when this fraction of the steps is done."""
+        return progress / self.warm_up if progress < self.warm_up else self._decay(progress)
+
+    def _decay(self, progress: float) -> float:
+        return (1 - progress) / (1 - self.warm_up)
+
+
+@dataclass(frozen=True)
+class StepSchedule(Schedule):
+    """Constant rates with one drop. The defaults are those of Zhu et al. 2017, section 4.1."""
+
+    epochs: int = 260
+    decoder_rate: float = 5e-5
+    trunk_rate: float = 5e-5
+    layer_decay: float = 1.0
+    warm_up: float = 0.0
+    drop_after: int = 160
+    """After this epoch the rates are a tenth as high."""
+
+    def _decay(self, progress: float) -> float:
+        return 1.0 if progress * self.epochs < self.drop_after else 0.1

@@ -1,6 +1,6 @@
 """The training step and its state. Whoever calls it supplies the batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,29 +8,14 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from popout.errors import PopoutError
 from popout.ops.arrays import Grey, Pixels
-from popout.ops.net.network import SaliencyNet
+from popout.ops.net.learner import Learner
 from popout.ops.net.settings import Schedule
+from popout.ops.net.transformer import SaliencyNet
 
 CHECKPOINT_FORMAT = 1
-
-
-def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
-    """Cross entropy plus soft IoU, both weighted towards edges (Wei et al., AAAI 2020)."""
-    # The 31 px box mean as two matrix products, which are several times faster than pooling.
-    places = torch.arange(masks.shape[1], device=masks.device)
-    box = functional.normalize(((places[:, None] - places).abs() <= 15).float(), p=1)
-    weights = 1 + 5 * (box @ masks @ box.T - masks).abs()
-    entropy = functional.binary_cross_entropy_with_logits(logits, masks, weights, reduction="none")
-    saliency = logits.sigmoid()
-    overlap = (weights * saliency * masks).sum((1, 2))
-    union = (weights * (saliency + masks)).sum((1, 2)) - overlap
-    # An empty mask has no IoU to improve: cross entropy alone teaches it.
-    iou_loss = (1 - (overlap + 1) / (union + 1)) * masks.flatten(1).any(1)
-    return (entropy.sum((1, 2)) / weights.sum((1, 2)) + iou_loss).mean()
 
 
 def _mixed_precision(device: torch.device) -> torch.autocast:
@@ -45,7 +30,7 @@ def _mixed_precision(device: torch.device) -> torch.autocast:
 @torch.inference_mode()
 def trunk_features(network: SaliencyNet, images: Pixels) -> NDArray[np.float16]:
     """What a frozen trunk makes of a batch, for caching."""
-    device = network.mean.device
+    device = network.normalise.mean.device
     with _mixed_precision(device):
         features: Tensor = network.trunk(network.normalise(torch.tensor(images, device=device)))
     return features.half().cpu().numpy()
@@ -56,13 +41,14 @@ class Trainer:
 
     def __init__(
         self,
-        network: SaliencyNet,
+        network: Learner,
         schedule: Schedule,
         steps: int,
         device: torch.device,
         distribute: Callable[[nn.Module], nn.Module] = lambda module: module,
     ) -> None:
-        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.schedule, self.steps, self.device = schedule, steps, device
         self.step = 0
         for module in network.modules():
@@ -74,10 +60,9 @@ class Trainer:
 
     def _parameter_groups(self) -> list[dict[str, Any]]:
         schedule = self.schedule
-        rates: list[tuple[nn.Module, float]] = [(self.network.decoder, schedule.decoder_rate)]
-        for depth, block in enumerate(
-            list(self.network.trunk.blocks)[::-1][: schedule.tuned_blocks]
-        ):
+        blocks, decoder = self.network.parts()
+        rates = [(decoder, schedule.decoder_rate)]
+        for depth, block in enumerate(blocks[::-1][: schedule.tuned_blocks]):
             rates.append((block, schedule.trunk_rate * schedule.layer_decay**depth))
         self.network.requires_grad_(False)
         return [
@@ -92,18 +77,14 @@ class Trainer:
             for decays in (True, False)
         ]
 
-    def fit_batch(
-        self, images: Pixels, masks: Grey, features: NDArray[np.float16] | None = None
-    ) -> float:
-        """Take one step, and return its loss."""
-        progress, warm_up = (self.step + 0.5) / self.steps, self.schedule.warm_up
-        factor = progress / warm_up if progress < warm_up else (1 - progress) / (1 - warm_up)
+    def fit_batch(self, inputs: Sequence[NDArray[Any]], targets: Grey) -> float:
+        """Take one step, and return its loss. Targets run from 0 to 255."""
+        factor = self.schedule.factor((self.step + 0.5) / self.steps)
         for group in self.optimiser.param_groups:
             group["lr"] = group["peak"] * factor
-        cached = None if features is None else torch.tensor(features, device=self.device).float()
-        with _mixed_precision(self.device):
-            logits = self._forward(torch.tensor(images, device=self.device), cached)
-        loss = structure_loss(logits.float(), torch.tensor(masks, device=self.device) / 255)
+        self.network.train()
+        logits = self._logits(self._forward, inputs)
+        loss = self.network.loss(logits, torch.tensor(targets, device=self.device) / 255)
         loss.backward()
         nn.utils.clip_grad_norm_(
             self.network.parameters(), 1.0, error_if_nonfinite=True, foreach=True
@@ -114,10 +95,15 @@ class Trainer:
         return loss.item()
 
     @torch.inference_mode()
-    def predict(self, images: Pixels) -> Grey:
+    def predict(self, *inputs: NDArray[Any]) -> Grey:
+        logits = self._logits(self.network.eval(), inputs)
+        return (self.network.saliency(logits) * 255).round().byte().cpu().numpy()
+
+    def _logits(self, network: nn.Module, inputs: Sequence[NDArray[Any]]) -> Tensor:
+        tensors = [torch.tensor(array, device=self.device) for array in inputs]
         with _mixed_precision(self.device):
-            logits: Tensor = self.network(torch.tensor(images, device=self.device))
-        return (logits.float().sigmoid() * 255).round().byte().cpu().numpy()
+            logits: Tensor = network(*(t.float() if t.is_floating_point() else t for t in tensors))
+        return logits.float()
 
     def checkpoint(self) -> bytes:
         """Weights, optimiser moments and the step, as safetensors."""

@@ -18,6 +18,7 @@ class Analysis:
         cv2.setNumThreads(1)
         AvifImagePlugin.DEFAULT_MAX_THREADS = 1
         self._model = model.open()
+        self._model.warm_up()  # Here it counts against no image's deadline.
         self._timeout = timeout
 
     def __call__(

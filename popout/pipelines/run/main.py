@@ -109,7 +109,7 @@ def run(
         if earlier and overwrite:
             output.clear(earlier)
         output.tidy()
-        plan = Plan(stack.enter_context(Spill(TASK_SCHEMA)))
+        plan = Plan(stack.enter_context(Spill(TASK_SCHEMA)), folder.seconds)
         moved = source_moved and earlier is not None and earlier["source"] != str(inputs)
         plan.draw_up(listing, output, output.files(), Policy(products, retry_failed, prune, moved))
         number = earlier["run"] + 1 if earlier else 1

@@ -48,6 +48,8 @@ class Policy:
 class Plan:
     spill: Spill
     """The tasks, grouped so that they can be read back in the order of the listing."""
+    model_seconds: float = 0.03
+    """The model's rough cost for one image."""
     tasks: int = 0
     seconds: float = 0.0
     """A rough cost of the tasks on one core."""
@@ -115,7 +117,7 @@ class Plan:
                 pa.table(columns, schema=TASK_SCHEMA), tasks["order"].to_numpy() // _GROUP
             )
         self.tasks += tasks.num_rows
-        self.seconds += _seconds(tasks).sum()
+        self.seconds += self._seconds(tasks).sum()
         self.done += outcomes(old.filter(~todo & ~gone))
         self._call_witnesses(listed, ok & ~out_of_reach)
 
@@ -176,22 +178,21 @@ class Plan:
         """In the listing's order, so that a shard reads neighbours in a folder or an archive."""
         for group in self.spill.groups():
             tasks = self.spill.read(group).sort_by("order")
-            numbers = _seconds(tasks).cumsum() // seconds
+            numbers = self._seconds(tasks).cumsum() // seconds
             for start, count in zip(
                 *np.unique(numbers, return_index=True, return_counts=True)[1:], strict=True
             ):
                 yield tasks.slice(start, count)
 
+    def _seconds(self, tasks: pa.Table) -> NDArray[np.float64]:
+        """The model's time, and decoding by the byte. A doubtful file may be read only in part."""
+        sizes = tasks["size"].to_numpy().clip(0, np.where(_flags(tasks["doubtful"]), 1e6, 1e8))
+        return np.asarray(self.model_seconds + 2e-8 * sizes)
+
 
 def _flags(values: Any) -> Flags:
     """An Arrow comparison as numpy, with null as false."""
     return np.asarray(values.fill_null(False))
-
-
-def _seconds(tasks: pa.Table) -> NDArray[np.float64]:
-    """The model's time, and decoding by the byte. Of a doubtful file only the start may be read."""
-    sizes = tasks["size"].to_numpy().clip(0, np.where(_flags(tasks["doubtful"]), 1e6, 1e8))
-    return np.asarray(0.03 + 2e-8 * sizes)
 
 
 def _number_repeats(listed: pa.Table) -> pa.Table:

@@ -13,12 +13,22 @@ from popout.models import registry
 from popout.models.net import NetModel
 from popout.ops.image import resize
 from popout.ops.net.export import load_weights, quantise, to_onnx
-from popout.ops.net.network import SaliencyNet
-from popout.ops.net.settings import Architecture, Schedule
-from popout.ops.net.training import Trainer, structure_loss, trunk_features
+from popout.ops.net.refinenet import ChainedPooling, RefineNet
+from popout.ops.net.settings import (
+    Architecture,
+    RefineNetArchitecture,
+    Schedule,
+    StepSchedule,
+    architecture_from_json,
+)
+from popout.ops.net.training import Trainer, trunk_features
+from popout.ops.net.transformer import SaliencyNet, structure_loss
 from tests.support.photos import iou, photo
 
 TINY = Architecture(trunk="vit_tiny_patch16_224", size=64, taps=(1, 2), width=64)
+NETWORKS = [
+    name for name in registry.shipped_names() if registry.find(name).description["kind"] == "net"
+]
 CPU = torch.device("cpu")
 
 
@@ -33,6 +43,11 @@ def squares(seed):
     for mask, (x, y) in zip(masks, rng.integers(0, 36, (4, 2)), strict=True):
         mask[y : y + 24, x : x + 24] = 255
     return masks[..., None] // 2 + rng.integers(0, 100, (4, 64, 64, 3), np.uint8), masks
+
+
+def batch(seed):
+    images, masks = squares(seed)
+    return [images], masks
 
 
 def trainer(**changes):
@@ -60,7 +75,8 @@ def test_it_learns_and_changes_only_the_tuned_blocks(tuned):
     learner = trainer(tuned_blocks=tuned)
     for step in range(40):
         images, masks = squares(step)
-        learner.fit_batch(images, masks, None if tuned else trunk_features(learner.network, images))
+        cached = [] if tuned else [trunk_features(learner.network, images)]
+        learner.fit_batch([images, *cached], masks)
     images, masks = squares(99)
     assert iou(learner.predict(images), masks) > 0.7
     before, after = tiny().trunk.state_dict(), learner.network.trunk.state_dict()
@@ -71,18 +87,18 @@ def test_it_learns_and_changes_only_the_tuned_blocks(tuned):
 def test_a_restored_trainer_takes_the_same_next_steps():
     first, second = trainer(), trainer()
     for step in range(3):
-        first.fit_batch(*squares(step))
+        first.fit_batch(*batch(step))
     second.restore(first.checkpoint())
     for learner in (first, second):
         for step in range(3, 5):
-            learner.fit_batch(*squares(step))
+            learner.fit_batch(*batch(step))
     assert first.checkpoint() == second.checkpoint()
 
 
 def test_the_export_matches_torch_and_loads_back():
     learner = trainer()
     for step in range(20):
-        learner.fit_batch(*squares(step))
+        learner.fit_batch(*batch(step))
     network, images = learner.network, squares(99)[0]
     expected = network(torch.tensor(images)).sigmoid().detach().numpy() * 255
     graph = to_onnx(network)
@@ -95,17 +111,17 @@ def test_the_export_matches_torch_and_loads_back():
     torch.testing.assert_close(loaded.state_dict(), network.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("name", registry.shipped_names())
+@pytest.mark.parametrize("name", NETWORKS)
 def test_shipped_weights_load_into_torch(name):
     folder = registry.find(name)
-    network = SaliencyNet(Architecture.from_json(folder.description["recipe"]["network"]))
+    network = SaliencyNet(architecture_from_json(folder.description["recipe"]["network"]))
     load_weights(network, folder.graph)
     image = resize(np.asarray(photo()), *[network.architecture.size] * 2)
     in_torch = network(torch.tensor(image[None]))[0].sigmoid().detach().numpy() * 255
     assert iou(in_torch, NetModel(folder.graph).maps([image])[0]) > 0.95
 
 
-@pytest.mark.parametrize("name", registry.shipped_names())
+@pytest.mark.parametrize("name", NETWORKS)
 def test_no_pair_of_products_can_saturate_on_avx2(name):
     tensors = onnx.load_from_string(registry.find(name).graph).graph.initializer
     largest = max(
@@ -126,6 +142,48 @@ def test_a_processor_without_vnni_gives_the_same_map(tmp_path):
     line = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", code]
     subprocess.run(line, cwd=tmp_path, check=True, capture_output=True)
     assert iou(np.load(tmp_path / "out.npy")[0], model.maps([image])[0]) > 0.98
+
+
+def test_the_papers_refinenet_has_its_widths_and_schedule():
+    with torch.device("meta"):
+        network = RefineNet(RefineNetArchitecture(size=100))
+        assert network(torch.zeros(1, 100, 100, 3, dtype=torch.uint8)).shape == (1, 100, 100)
+    assert len(network.trunk.layer3) == 23, "ResNet-101"
+    reducers = [refinement.own[0] for refinement in network.decoder.refinements]
+    assert [(layer.in_channels, layer.out_channels) for layer in reducers] == [
+        (2048, 512),
+        (1024, 256),
+        (512, 256),
+        (256, 256),
+    ]
+    schedule = StepSchedule()
+    rates = [
+        schedule.trunk_rate * schedule.factor((epoch + 0.5) / 260)
+        for epoch in range(schedule.epochs)
+    ]
+    assert rates == pytest.approx([5e-5] * 160 + [5e-6] * 100)
+
+
+def test_chained_pooling_sums_four_ever_wider_poolings():
+    pooling, spot = ChainedPooling(1), torch.zeros(1, 1, 21, 21)
+    for link in pooling.links:
+        torch.nn.init.dirac_(link.weight)
+    spot[..., 10, 10] = 1
+    assert pooling(spot)[0, 0, 10, 10:].tolist() == [5, 4, 4, 3, 3, 2, 2, 1, 1, 0, 0]
+
+
+def test_refinenet_learns_exports_and_loads_back():
+    torch.manual_seed(0)
+    shape = RefineNetArchitecture("resnet10t", size=64, width=8)
+    learner = Trainer(RefineNet(shape), StepSchedule(decoder_rate=3e-3, trunk_rate=1e-3), 50, CPU)
+    for step in range(50):
+        learner.fit_batch(*batch(step))
+    images, masks = squares(99)
+    graph, loaded = to_onnx(learner.network), RefineNet(shape).eval()
+    maps = NetModel(graph).maps(images)
+    assert iou(maps, masks) > 0.7
+    load_weights(loaded, graph)
+    assert np.abs(loaded(torch.tensor(images)).sigmoid().detach().numpy() * 255 - maps).max() <= 1
 
 
 def test_the_training_step_imports_no_ray():

@@ -1,13 +1,12 @@
-"""The settings of `popout train net`: presets, and TOML files that change them."""
+"""The settings of a training run: presets, and TOML files that change them."""
 
 import dataclasses
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from popout.errors import PopoutError
-from popout.ops.net.settings import Architecture, Schedule
-from popout.pipelines.samples import Split
+from popout.models.registry import ModelFolder
 from popout.runtime.storage import Location, Url
 
 Settings = TypeVar("Settings")
@@ -20,34 +19,22 @@ class Credit:
     data: str = "the user's own images and masks"
     terms: str = "those of the training data"
 
-
-@dataclass(frozen=True)
-class Recipe:
-    network: Architecture = field(default_factory=Architecture)
-    training: Schedule = field(default_factory=Schedule)
-    data: Split = field(default_factory=Split)
-    card: Credit = field(default_factory=Credit)
-
-
-PRESETS = {
-    "tuned": Recipe(),
-    "frozen": Recipe(training=Schedule(tuned_blocks=0, epochs=6)),
-    "finetune": Recipe(training=Schedule(epochs=5, batch=8, decoder_rate=2e-4, trunk_rate=3e-5)),
-    "quick": Recipe(
-        Architecture(size=96, taps=(1, 2), width=64),
-        Schedule(epochs=2, batch=4, tuned_blocks=1),
-        Split(validation=8),
-    ),
-}
+    def built_on(self, parent: ModelFolder) -> "Credit":
+        """A model that holds another's weights is under that one's terms too."""
+        inherited = parent.description["recipe"]["card"]["terms"]
+        if inherited == self.terms:
+            return self
+        return Credit(self.data, f"{self.terms}; and, from {parent.name}, {inherited}")
 
 
-def load_recipe(
-    preset: str, file: Url | None = None, network: Architecture | None = None
-) -> Recipe:
-    """A preset, on another `network` if one is given, with whatever the file sets in its place."""
-    if preset not in PRESETS:
-        raise PopoutError(f'there is no preset "{preset}". Choose from: {", ".join(PRESETS)}.')
-    recipe = dataclasses.replace(PRESETS[preset], network=network or PRESETS[preset].network)
+def preset_named(presets: dict[str, Settings], name: str) -> Settings:
+    if name not in presets:
+        raise PopoutError(f'there is no preset "{name}". Choose from: {", ".join(presets)}.')
+    return presets[name]
+
+
+def changed_by(file: Url | None, recipe: Settings) -> Settings:
+    """The recipe, with whatever the file sets in its place."""
     if file is None:
         return recipe
     try:
@@ -76,5 +63,11 @@ def _changed(settings: Settings, changes: dict[str, Any], where: str) -> Setting
 def _like(default: Any, value: Any, name: str) -> Any:
     if type(value) is type(default) or (type(default) is float and type(value) is int):
         return type(default)(value)
-    kinds = {int: "a whole number", float: "a number", str: "text in quotes", tuple: "a [list]"}
+    kinds = {
+        bool: "true or false",
+        int: "a whole number",
+        float: "a number",
+        str: "text in quotes",
+        tuple: "a [list]",
+    }
     raise ValueError(f'"{name}" must be {kinds.get(type(default), "a [table]")}, not {value!r}')

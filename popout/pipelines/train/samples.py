@@ -5,18 +5,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from PIL import Image
 
 from popout.errors import PopoutError, UnreadableImageError
 from popout.ops.arrays import Grey, Pixels
 from popout.ops.image import encode_jpeg, encode_mask, resize, shrink_to
+from popout.ops.net.augment import empty_scene
 from popout.ops.photo import Photo, read_grey
 from popout.pipelines.pairs import Pair, some_of
+from popout.runtime.shards import Say, map_shards
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
 from popout.runtime.tables import read_table, write_table
 
+STORED_SIDE = 512
+"""The longer side of stored samples, for the methods that work at about 300 px."""
 _SHARD = 250
 _SCHEMA = pa.schema(
     {"name": pa.string(), "image": pa.binary(), "mask": pa.binary(), "problem": pa.string()}
@@ -42,11 +47,9 @@ def name_hash(name: str) -> int:
 
 
 def store_samples(
-    folder: Location, pairs: list[Pair], split: Split, side: int, *, data: Location
+    folder: Location, pairs: list[Pair], split: Split, side: int, *, data: Location, say: Say
 ) -> dict[str, Any]:
     """Check each pair, and store it at most `side` pixels long, so that epochs decode little."""
-    import ray.data
-
     kept = sorted(
         (pair for pair in pairs if pair.name not in split.exclude),
         key=lambda pair: name_hash(pair.name),
@@ -66,21 +69,18 @@ def store_samples(
         for start in range(0, len(members), _SHARD)
     ]
 
-    def store(shard: dict[str, Any]) -> dict[str, Any]:
+    def store(shard: dict[str, Any]) -> pa.ChunkedArray:
         file = folder / shard["file"]
         if not file.exists():
             rows = [_sample(data, side, *pair) for pair in shard["pairs"]]
             write_table(file, pa.Table.from_pylist(rows, _SCHEMA))
-        return {"file": shard["file"]}
+        return read_table(file, ["problem"])["problem"]
 
-    if shards:
-        ray.data.from_items(shards, override_num_blocks=len(shards)).map(store).materialize()
     result: dict[str, Any] = {
         "problems": [],
         **{part: {"files": [], "samples": 0} for part in parts},
     }
-    for shard in shards:
-        problems = read_table(folder / str(shard["file"]), ["problem"])["problem"]
+    for shard, problems in zip(shards, map_shards(store, shards, "samples", say), strict=True):
         result["problems"] += problems.drop_null().to_pylist()
         result[str(shard["part"])]["files"].append(shard["file"])
         result[str(shard["part"])]["samples"] += problems.null_count
@@ -113,11 +113,23 @@ def read_shard(file: Location) -> pa.Table:
     return read_table(file, ["name", "image", "mask"]).drop_null()
 
 
-def decode_sample(image: bytes, mask: bytes) -> tuple[Pixels, Grey]:
-    return Photo(image).colours()[0], read_grey(mask)
+def decode_scene(
+    row: dict[str, Any], empty_scenes: float, rng: np.random.Generator | None = None
+) -> tuple[Pixels, Grey]:
+    """A stored sample or, with this chance, a scene without an object in its place.
+
+    Without `rng` the name decides, so that every stage sees the same scene.
+    """
+    image, mask = Photo(row["image"]).colours()[0], read_grey(row["mask"])
+    rng = rng or np.random.default_rng(name_hash(row["name"]))
+    return empty_scene(image, mask, rng) if rng.random() < empty_scenes else (image, mask)
+
+
+def shard_samples(file: Location, empty_scenes: float = 0) -> Iterator[tuple[str, Pixels, Grey]]:
+    for row in read_shard(file).to_pylist():
+        yield row["name"], *decode_scene(row, empty_scenes)
 
 
 def validation_samples(samples: Stage) -> Iterator[tuple[str, Pixels, Grey]]:
     for file in samples.result["validation"]["files"]:
-        for row in read_shard(samples.folder / file).to_pylist():
-            yield row["name"], *decode_sample(row["image"], row["mask"])
+        yield from shard_samples(samples.folder / file)

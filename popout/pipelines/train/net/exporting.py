@@ -1,22 +1,19 @@
 """From a checkpoint to a model folder, checked on validation data."""
 
-import hashlib
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from popout.errors import PopoutError
 from popout.models import registry
-from popout.models.card import render_card
 from popout.models.net import NetModel
 from popout.ops.metrics import Tally, measure
 from popout.ops.net.augment import background_crop
 from popout.ops.net.export import quantise, to_onnx
-from popout.ops.net.training import checkpoint_weights
-from popout.pipelines.fitting import starting_network
-from popout.pipelines.recipe import Recipe
-from popout.pipelines.samples import name_hash, validation_samples
+from popout.ops.net.transformer import SaliencyNet
+from popout.pipelines.train.fitting import with_fitted_weights
+from popout.pipelines.train.net.lesson import starting_network
+from popout.pipelines.train.samples import name_hash, validation_samples
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
 
@@ -25,13 +22,14 @@ _MOST_INT8_DIFFERENCE = 0.03
 
 
 def export(folder: Location, start: Stage, fitted: Stage, samples: Stage) -> dict[str, Any]:
-    """Store the int8 graph, and return how it and the float32 graph score."""
-    network = starting_network(start)
-    network.load_state_dict(
-        checkpoint_weights((fitted.folder / fitted.result["checkpoint"]).read())
-    )
+    """Store the graph, and return how it scores in each precision.
+
+    Only matrix products become int8, so a convolutional network stays in float32.
+    """
+    network = with_fitted_weights(starting_network(start), fitted)
     graphs = {"float32": to_onnx(network)}
-    graphs["int8"] = quantise(graphs["float32"])
+    if isinstance(network, SaliencyNet):
+        graphs["int8"] = quantise(graphs["float32"])
     checks = _validate({precision: NetModel(graph) for precision, graph in graphs.items()}, samples)
     if checks["int8_difference"] > _MOST_INT8_DIFFERENCE:
         raise PopoutError(
@@ -39,24 +37,24 @@ def export(folder: Location, start: Stage, fitted: Stage, samples: Stage) -> dic
             f"average, so it was not exported. Its checkpoint is in {fitted.folder}.\n"
             "Train for longer, or with lower rates."
         )
-    (folder / registry.GRAPH).write(graphs["int8"])
+    (folder / registry.GRAPH).write(graphs.get("int8", graphs["float32"]))
     return checks
 
 
 def _validate(models: dict[str, NetModel], samples: Stage) -> dict[str, Any]:
     tallies = dict.fromkeys(models, Tally())
-    differences, false_objects = [], []
+    differences, false_objects, stored = [], [], list(models)[-1]
     for name, image, truth in validation_samples(samples):
         masks = {precision: model.predict(image).mask for precision, model in models.items()}
         tallies = {
             precision: tally + measure(masks[precision], truth)
             for precision, tally in tallies.items()
         }
-        differences.append(np.abs(masks["int8"] / 255 - masks["float32"] / 255).mean())
+        differences.append(np.abs(masks[stored] / 255 - masks["float32"] / 255).mean())
         if (
             scene := background_crop(image, truth, np.random.default_rng(name_hash(name)))
         ) is not None:
-            false_objects.append(models["int8"].predict(scene).box is not None)
+            false_objects.append(models[stored].predict(scene).box is not None)
     return {
         "images": len(differences),
         "int8_difference": float(np.mean(differences)),
@@ -64,23 +62,3 @@ def _validate(models: dict[str, NetModel], samples: Stage) -> dict[str, Any]:
         "false_objects": sum(false_objects),
         **{precision: tally.scores() for precision, tally in tallies.items()},
     }
-
-
-def publish(
-    out: Location, exported: Stage, samples: Stage, recipe: Recipe, init: str | None
-) -> dict[str, Any]:
-    """Write the three files that make `out` a model, and return its description."""
-    graph = (exported.folder / registry.GRAPH).read()
-    description = {
-        "format": registry.FORMAT,
-        "kind": "net",
-        "sha256": hashlib.sha256(graph).hexdigest(),
-        "init": init,
-        "samples": samples.result["training"]["samples"],
-        "recipe": asdict(recipe),
-        "validation": exported.result,
-    }
-    (out / registry.GRAPH).write(graph)
-    (out / registry.CARD).write(render_card(description).encode())
-    (out / registry.DESCRIPTION).write_json(description)
-    return description

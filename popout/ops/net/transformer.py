@@ -1,11 +1,14 @@
 """The saliency network: a vision transformer, and a decoder that takes edges from the image."""
 
+from collections.abc import Sequence
+
 import timm
 import torch
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional
 
+from popout.ops.net.learner import Learner, Normalise
 from popout.ops.net.settings import Architecture
 
 PATCH = 16
@@ -87,25 +90,30 @@ def _double(logits: Tensor) -> Tensor:
     return functional.interpolate(logits.float(), scale_factor=2, mode="bilinear")
 
 
-class SaliencyNet(nn.Module):
-    """(N, size, size, 3) RGB bytes -> (N, size, size) logits."""
+def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    """Cross entropy plus soft IoU, both weighted towards edges (Wei et al., AAAI 2020)."""
+    # The 31 px box mean as two matrix products, which are several times faster than pooling.
+    places = torch.arange(masks.shape[1], device=masks.device)
+    box = functional.normalize(((places[:, None] - places).abs() <= 15).float(), p=1)
+    weights = 1 + 5 * (box @ masks @ box.T - masks).abs()
+    entropy = functional.binary_cross_entropy_with_logits(logits, masks, weights, reduction="none")
+    saliency = logits.sigmoid()
+    overlap = (weights * saliency * masks).sum((1, 2))
+    union = (weights * (saliency + masks)).sum((1, 2)) - overlap
+    # An empty mask has no IoU to improve: cross entropy alone teaches it.
+    iou_loss = (1 - (overlap + 1) / (union + 1)) * masks.flatten(1).any(1)
+    return (entropy.sum((1, 2)) / weights.sum((1, 2)) + iou_loss).mean()
 
-    mean: Tensor
-    scale: Tensor
+
+class SaliencyNet(Learner):
+    """(N, size, size, 3) RGB bytes -> (N, size, size) logits."""
 
     def __init__(self, architecture: Architecture, pretrained: bool = False) -> None:
         super().__init__()
         self.architecture = architecture
+        self.normalise = Normalise(architecture.size)
         self.trunk = Trunk(architecture, pretrained)
         self.decoder = Decoder(self.trunk.channels * len(architecture.taps), architecture.width)
-        # Repeated along a row: broadcasting over three channels at a time is slow in onnxruntime.
-        mean = torch.tensor(timm.data.IMAGENET_DEFAULT_MEAN).repeat(architecture.size)
-        deviation = torch.tensor(timm.data.IMAGENET_DEFAULT_STD).repeat(architecture.size)
-        self.register_buffer("mean", 255 * mean, persistent=False)
-        self.register_buffer("scale", 1 / (255 * deviation), persistent=False)
-
-    def normalise(self, images: Tensor) -> Tensor:
-        return ((images.flatten(2).float() - self.mean) * self.scale).reshape(images.shape)
 
     def forward(self, images: Tensor, features: Tensor | None = None) -> Tensor:
         """`features` are the trunk's output for these images, when it has been cached."""
@@ -113,3 +121,9 @@ class SaliencyNet(nn.Module):
         if features is None:
             features = self.trunk(pixels)
         return _double(self.decoder(pixels, features))[:, 0]
+
+    def parts(self) -> tuple[Sequence[nn.Module], nn.Module]:
+        return list(self.trunk.blocks), self.decoder
+
+    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return structure_loss(logits, targets)

@@ -1,0 +1,23 @@
+"""Loops that numba compiles."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Sums may be reordered, and so vectorised. Infinities keep their meaning.
+    "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},
+}
+
+
+def compiled(function: Function) -> Function:
+    """Compiled at its first call. Later processes load the code from numba's cache."""
+    try:
+        return cast(Function, numba.njit(function, cache=True, **_OPTIONS))
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return cast(Function, numba.njit(function, **_OPTIONS))

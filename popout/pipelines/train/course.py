@@ -1,0 +1,96 @@
+"""How every training run begins and ends: checked samples in, a model folder out."""
+
+import importlib.util
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from popout.errors import PopoutError
+from popout.models import registry
+from popout.models.card import render_card
+from popout.pipelines.pairs import Pair, pair_by_stem, some_of
+from popout.pipelines.train.samples import Split, store_samples
+from popout.runtime.shards import Say
+from popout.runtime.stages import Stage, Stages
+from popout.runtime.storage import Location, Url, storage_errors
+
+
+def need_torch() -> None:
+    if not all(importlib.util.find_spec(name) for name in ("torch", "timm", "onnxscript")):
+        raise PopoutError(
+            "training needs the `train` extra. In popout's checkout: pip install '.[train]'"
+        )
+
+
+def check_workers(workers: int, cores: int) -> None:
+    if not 1 <= workers <= cores:
+        raise PopoutError(f"{workers} workers need as many cores, and there are {cores}.")
+
+
+@dataclass(frozen=True)
+class Course:
+    data: Location
+    out: Location
+    pairs: list[Pair]
+    say: Say
+
+    @classmethod
+    def begin(cls, data: Url, out: Url, say: Say) -> Self:
+        """Pair the images with their masks, and name those that have no partner."""
+        source = Location.of(data)
+        with storage_errors(f"read {source}"):
+            pairing = pair_by_stem(source / "images", source / "masks")
+        for what, names in (
+            ("images without a mask", pairing.without_mask),
+            ("masks without an image", pairing.without_image),
+        ):
+            if names:
+                say(f"left out, {what}: {some_of(names)}")
+        return cls(source, Location.of(out), pairing.pairs, say)
+
+    @property
+    def stages(self) -> Stages:
+        return Stages(self.out / "stages")
+
+    def samples(self, split: Split, side: int) -> Stage:
+        """Read every pair, and name those that cannot be used."""
+        self.say(f"preparing {len(self.pairs):,} pairs")
+        samples = self.stages.run(
+            "samples", store_samples, self.pairs, split, side, data=self.data, say=self.say
+        )
+        if problems := samples.result["problems"]:
+            self.say(f"left out, unusable: {some_of(problems)}")
+        return samples
+
+    def network(self, model: registry.ModelFolder) -> Stage:
+        """Keep the network that this model is built on where every worker can read it."""
+
+        def store(folder: Location, weights: str) -> None:
+            (folder / registry.GRAPH).write(model.graph)
+
+        return self.stages.run("network", store, model.weights)
+
+    def publish(
+        self,
+        kind: str,
+        files: dict[str, bytes],
+        samples: Stage,
+        recipe: Any,
+        *shaping: str,
+        **facts: Any,
+    ) -> dict[str, Any]:
+        """Write the files that make OUT a model, and return its description.
+
+        `shaping` names the recipe's tables that are read when predicting.
+        """
+        tables = asdict(recipe)
+        description = {
+            **registry.identify(kind, files, [tables[name] for name in shaping]),
+            "samples": samples.result["training"]["samples"],
+            "recipe": tables,
+            **facts,
+        }
+        for name, content in files.items():
+            (self.out / name).write(content)
+        (self.out / registry.CARD).write(render_card(description).encode())
+        (self.out / registry.DESCRIPTION).write_json(description)
+        return description

@@ -1,0 +1,212 @@
+"""The loop that fits any network: Ray Data feeds the workers of Ray Train."""
+
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import cv2
+import numpy as np
+import pyarrow as pa
+import ray
+import ray.data
+import ray.train
+import ray.train.torch
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from pyarrow.fs import FSSpecHandler, PyFileSystem
+
+from popout.errors import PopoutError
+from popout.ops.net.learner import Learner
+from popout.ops.net.settings import Schedule
+from popout.ops.net.training import Trainer, checkpoint_weights
+from popout.runtime.shards import Say
+from popout.runtime.stages import Stage
+from popout.runtime.storage import Location
+
+Batch = tuple[Sequence[NDArray[Any]], NDArray[Any]]
+"""A network's inputs, and their targets from 0 to 255."""
+Network = TypeVar("Network", bound=torch.nn.Module)
+
+_WEIGHTS = "weights.safetensors"
+_CHECKPOINT = "checkpoint.safetensors"
+
+
+class Lesson(Protocol):
+    """What is particular to one kind of network. It is sent to every worker."""
+
+    @property
+    def samples(self) -> Stage: ...
+
+    @property
+    def schedule(self) -> Schedule: ...
+
+    def network(self) -> Learner:
+        """With its starting weights."""
+
+    def read(self, file: str) -> pa.Table:
+        """A row for each sample of one training shard."""
+
+    def batch(self, rows: pa.Table, rng: np.random.Generator) -> Batch: ...
+
+    def validate(self, trainer: Trainer) -> tuple[dict[str, float], str]:
+        """Scores, and the same in words."""
+
+
+def download(make: Callable[[], Network], name: str) -> Network:
+    """A network with its pretrained trunk."""
+    try:
+        return make()
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise PopoutError(
+            f"cannot get the trunk {name} from its publisher or the local cache: {error}"
+        ) from error
+
+
+def store_weights(folder: Location, network: torch.nn.Module) -> None:
+    weights = {name: value.contiguous() for name, value in network.state_dict().items()}
+    (folder / _WEIGHTS).write(safetensors.torch.save(weights))
+
+
+def with_stored_weights(network: Network, start: Stage) -> Network:
+    network.load_state_dict(safetensors.torch.load((start.folder / _WEIGHTS).read()))
+    return network
+
+
+def with_fitted_weights(network: Network, fitted: Stage) -> Network:
+    checkpoint = (fitted.folder / fitted.result["checkpoint"]).read()
+    network.load_state_dict(checkpoint_weights(checkpoint))
+    return network
+
+
+def fit(folder: Location, lesson: Lesson, workers: int, *, cores: int, say: Say) -> dict[str, Any]:
+    """Train, or go on from the last epoch. Returns the final checkpoint's path and scores."""
+    files = lesson.samples.result["training"]["files"]
+    shards = ray.data.from_items([{"file": file} for file in files], override_num_blocks=len(files))
+    # Materialised first: lazy reads would wait for ever for the CPUs that the workers hold.
+    dataset = shards.map_batches(
+        lambda batch: lesson.read(batch["file"][0]), batch_size=1
+    ).materialize()
+    gpu = ray.cluster_resources().get("GPU", 0) >= workers and torch.cuda.is_available()
+    threads = min(cores // workers, 16)
+    job = _Job(folder, lesson, threads)
+    trainer = ray.train.torch.TorchTrainer(
+        lambda: job.train(),
+        datasets={"training": dataset},
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}
+        ),
+        run_config=ray.train.RunConfig(
+            name="run",
+            storage_path=folder.path,
+            storage_filesystem=None if folder.is_local else PyFileSystem(FSSpecHandler(folder.fs)),
+            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
+        ),
+    )
+    with ThreadPoolExecutor(1) as relay:
+        ended = threading.Event()
+        relay.submit(_relay_log, folder / "log.json", say, ended)
+        try:
+            result = trainer.fit()
+        except ray.train.TrainingFailedError as error:
+            raise PopoutError(
+                f"training failed; the same command goes on from the last epoch.\n{error}"
+            ) from error
+        finally:
+            ended.set()
+    assert result.checkpoint is not None
+    assert result.metrics is not None
+    return {
+        "checkpoint": f"run/{Path(result.checkpoint.path).name}/{_CHECKPOINT}",
+        "validation": result.metrics,
+    }
+
+
+def _relay_log(log: Location, say: Say, ended: threading.Event) -> None:
+    """Pass on the first worker's lines. Ray's own relay would bring its chatter with them."""
+    said, last = 0, False
+    while not last:
+        last = ended.wait(1)
+        lines = log.read_json() if log.exists() else []
+        for line in lines[said:]:
+            say(line)
+        said = len(lines)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What each worker of Ray Train does."""
+
+    folder: Location
+    lesson: Lesson
+    threads: int
+
+    def train(self) -> None:
+        context, schedule = ray.train.get_context(), self.lesson.schedule
+        torch.set_num_threads(self.threads)
+        cv2.setNumThreads(1)
+        share = self.lesson.samples.result["training"]["samples"] // context.get_world_size()
+        batch = min(schedule.batch, share)
+        steps = share // batch
+        trainer = Trainer(
+            self.lesson.network(),
+            schedule,
+            steps * schedule.epochs,
+            ray.train.torch.get_device(),
+            ray.train.torch.prepare_model,
+        )
+        if checkpoint := ray.train.get_checkpoint():
+            with checkpoint.as_directory() as directory:
+                trainer.restore(Path(directory, _CHECKPOINT).read_bytes())
+            self._log(f"continuing after epoch {trainer.step // steps}")
+
+        for epoch in range(trainer.step // steps + 1, schedule.epochs + 1):
+            losses, began, logged = [], time.monotonic(), time.monotonic()
+            for inputs, targets in self._batches(epoch, batch):
+                losses.append(trainer.fit_batch(inputs, targets))
+                if time.monotonic() - logged > 60:
+                    logged = time.monotonic()
+                    rate = len(losses) * batch * context.get_world_size() / (logged - began)
+                    self._log(
+                        f"epoch {epoch}, step {len(losses)}/{steps}: "
+                        f"loss {np.mean(losses[-100:]):.3f}, {rate:.1f} images/s"
+                    )
+            self._finish_epoch(trainer, epoch, float(np.mean(losses)))
+
+    def _batches(self, epoch: int, batch: int) -> Iterator[Batch]:
+        schedule = self.lesson.schedule
+        rng = np.random.default_rng(
+            [schedule.seed, epoch, ray.train.get_context().get_world_rank()]
+        )
+        for rows in ray.train.get_dataset_shard("training").iter_batches(
+            batch_size=batch,
+            batch_format="pyarrow",
+            drop_last=True,
+            # A frozen trunk's features are far larger than the images.
+            local_shuffle_buffer_size=512 if schedule.frozen else 4096,
+            local_shuffle_seed=int(rng.integers(2**31)),
+        ):
+            yield self.lesson.batch(rows, rng)
+
+    def _finish_epoch(self, trainer: Trainer, epoch: int, loss: float) -> None:
+        if ray.train.get_context().get_world_rank() != 0:
+            ray.train.report({})
+            return
+        scores, words = self.lesson.validate(trainer)
+        with tempfile.TemporaryDirectory() as directory:
+            Path(directory, _CHECKPOINT).write_bytes(trainer.checkpoint())
+            ray.train.report(
+                {"epoch": epoch, "loss": loss, **scores},
+                ray.train.Checkpoint.from_directory(directory),
+            )
+        self._log(f"epoch {epoch}/{self.lesson.schedule.epochs}: loss {loss:.3f}; {words}")
+
+    def _log(self, line: str) -> None:
+        if ray.train.get_context().get_world_rank() == 0:
+            log = self.folder / "log.json"
+            log.write_json([*(log.read_json() if log.exists() else []), line])

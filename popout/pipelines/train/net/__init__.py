@@ -1,0 +1,1 @@
+"""`popout train net`."""

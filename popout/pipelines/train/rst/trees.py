@@ -1,0 +1,63 @@
+"""The stages that grow the trees, a Ray task each, and pack them into a forest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from popout.models import registry
+from popout.ops.arrays import Array
+from popout.ops.rst.forest import pack_forest
+from popout.ops.rst.patterns import BYTES
+from popout.ops.rst.settings import Growth
+from popout.ops.rst.tree import Tree, grow_tree
+from popout.pipelines.train.rst.patches import RANGES
+from popout.runtime.shards import Say, counted
+from popout.runtime.stages import Stage
+from popout.runtime.storage import Location, concurrently
+from popout.runtime.tables import column_array, encode_arrays, read_arrays, read_table
+
+
+def read_patches(file: Location, width: int) -> tuple[Array, Array]:
+    """One shard's features and patterns."""
+    table = read_table(file, ["features", "pattern"])
+    return column_array(table["features"], np.uint8, width), column_array(
+        table["pattern"], np.uint8, BYTES
+    )
+
+
+def grow_trees(folder: Location, patches: Stage, growth: Growth, *, say: Say) -> list[str]:
+    """Store each tree that an earlier attempt has not. Returns their files' names."""
+    import ray
+
+    def grow(number: int, *pool: tuple[Array, Array]) -> None:
+        (folder / names[number]).write(encode_arrays(**grow_tree(pool, growth, number)._asdict()))
+
+    def finished(tasks: list[Any]) -> Iterator[None]:
+        while tasks:
+            (task,), tasks = ray.wait(tasks)
+            yield ray.get(task)
+
+    names = [f"{number:04}.npz" for number in range(growth.trees)]
+    present = {file.path for file in folder.files()}
+    missing = [number for number, name in enumerate(names) if name not in present]
+    if len(missing) < len(names):
+        say(f"continuing after {len(names) - len(missing)} of {len(names)} trees")
+    if missing:
+        # Ray's object store holds the pool once a node, and each task maps it without a copy.
+        loader, grower = ray.remote(read_patches), ray.remote(grow)
+        pool = [
+            loader.remote(patches.folder / file, patches.result["features"])
+            for file in patches.result["files"]
+        ]
+        tasks = [grower.remote(number, *pool) for number in missing]
+        for _ in counted(finished(tasks), len(tasks), "trees", say):
+            pass
+    return names
+
+
+def store_forest(folder: Location, trees: Stage, ranges: Stage) -> dict[str, int]:
+    grown = concurrently(lambda name: Tree(**read_arrays(trees.folder / name)), trees.result)
+    forest = pack_forest(list(grown))
+    (folder / registry.FOREST).write(encode_arrays(**forest, **read_arrays(ranges.folder / RANGES)))
+    return {"leaves": len(forest["leaves"]), "patterns": len(forest["patterns"])}
