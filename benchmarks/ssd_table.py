@@ -68,7 +68,7 @@ def train_rows(data: Path, out: Path) -> dict[str, Path]:
 def score(
     folders: dict[str, Path | str], samples: Samples
 ) -> tuple[dict[str, Tally], dict[str, list[float]]]:
-    """Each model's maps and patch errors. Models with equal settings share their proposals."""
+    """Each model's maps and patch errors. They share whatever proposals and trunks they can."""
     found = {name: registry.find(folder) for name, folder in folders.items()}
     models = {name: folder.open() for name, folder in found.items()}
     errors = defaultdict(list)
@@ -76,15 +76,18 @@ def score(
     def scored() -> Scored:
         for image, mask in samples:
             pixels, truth = (working_copy(layer, WORKING_SIDE) for layer in (image, mask))
-            maps, proposals = {}, {}
+            maps, proposals, tokens = {}, {}, {}
             for name, model in models.items():
                 recipe = found[name].description["recipe"]
                 key = str(recipe["search"]), recipe["network"]["output"] == "fcn"
                 if key not in proposals:
                     proposals[key] = model.proposals(pixels)
+                trunk = found[name].description["files"].get(registry.GRAPH)
+                if trunk not in tokens:
+                    tokens[trunk] = model.tokens(image)
                 every, used = proposals[key], recipe["inference"]["boxes"]
                 drawn = np.random.default_rng(len(every)).choice(every, TEST_PATCHES)
-                shapes = model.shapes(image, pixels, np.concatenate([drawn, every[:used]]))
+                shapes = model.shapes(tokens[trunk], pixels, np.concatenate([drawn, every[:used]]))
                 labels = encode(truth, drawn, shapes.shape[1]) / 255
                 errors[name].append(np.abs(shapes[:TEST_PATCHES] - labels).mean())
                 maps[name] = average(shapes[TEST_PATCHES:], every[:used], *truth.shape)

@@ -120,6 +120,8 @@ def _rst(description: dict[str, Any]) -> _Text:
         f"The pool of patches held {patches}. The trees have {description['leaves']:,} leaves, "
         f"with {description['patterns']:,} different patterns."
     )
+    if share := recipe["inference"]["network_share"]:
+        notes += f" Unlike in the paper, {share:.0%} of the model's map is the network's own."
     return _Text(summary, f"the model `{description['network']}`", notes)
 
 

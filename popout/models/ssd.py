@@ -71,24 +71,25 @@ class SsdModel(Model):
     def averaged(self, image: Pixels, pixels: Pixels, proposals: Array) -> Array:
         """SSD's map, from 0 to 1. `pixels` is the image at the working size."""
         boxes = proposals[: self._boxes]
-        return average(self.shapes(image, pixels, boxes), boxes, *pixels.shape[:2])
+        return average(self.shapes(self.tokens(image), pixels, boxes), boxes, *pixels.shape[:2])
 
-    def shapes(self, image: Pixels, pixels: Pixels, boxes: Array) -> Array:
+    def tokens(self, image: Pixels) -> Array | None:
+        """What the head reads of the trunk, if there is one."""
+        if self._trunk is None:
+            return None
+        return self._trunk.tokens(image, self._head.get_inputs()[0].shape[2])
+
+    def shapes(self, tokens: Array | None, pixels: Pixels, boxes: Array) -> Array:
         """(box, m, m), from 0 to 1."""
         shape, names = self._architecture, [entry.name for entry in self._head.get_inputs()]
-        tokens = (
-            self._trunk.tokens(image, self._head.get_inputs()[0].shape[2]) if self._trunk else None
-        )
         step, fractions, found = _BOXES_A_CALL[shape.form], relative(boxes, pixels.shape), []
         for start in range(0, len(boxes), step):
             some = fractions[start : start + step]
-            arrays = (
-                [crops(pixels, some, shape.magnifications, shape.size)]
-                if tokens is None
-                else [tokens, some]
-            )
-            feed = {name: array[None] for name, array in zip(names, arrays, strict=False)}
-            found.append(self._head.run(None, feed)[0][0])
+            if tokens is None:
+                feed = {"crops": crops(pixels, some, shape.magnifications, shape.size)}
+            else:
+                feed = {"tokens": tokens, "boxes": some}
+            found.append(self._head.run(None, {name: feed[name][None] for name in names})[0][0])
         return np.concatenate(found)
 
 

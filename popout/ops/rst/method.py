@@ -68,8 +68,9 @@ class Detection:
         return self.graph.refine(self.ranked, beta) if self._windows else self.ranked
 
     def final(self) -> Array:
-        share = self.settings.network_share
-        return (1 - share) * self.propagated(self.settings.beta) + share * self.proposed()
+        share, haze = self.settings.network_share, self.settings.haze
+        mixed = (1 - share) * self.propagated(self.settings.beta) + share * self.proposed()
+        return ((mixed - haze) / (1 - 2 * haze)).clip(0, 1)
 
     def stages(self) -> dict[str, Array]:
         """The map after each stage, so that the share of each is visible."""

@@ -76,10 +76,14 @@ class Inference:
     compactness: float = 15.0
     network_share: float = 0.0
     """The share of the final map that is the proposal network's own. The paper has none."""
+    haze: float = 0.0
+    """Levels this near to 0 or 1 become 0 or 1. Propagation leaks into all that looks alike."""
 
     def __post_init__(self) -> None:
         if not all(0 <= share <= 1 for share in (self.alpha, self.beta, self.network_share)):
             raise ValueError("alpha, beta and network_share must be from 0 to 1")
+        if not 0 <= self.haze < 0.5:
+            raise ValueError("haze must be from 0 to below 0.5")
         if not all(1 <= stride <= 8 for stride in self.strides):
             raise ValueError("strides must each be from 1 to 8")
         if not (self.damping > 0 and self.compactness > 0 and 16 <= self.superpixels <= 5000):

@@ -23,7 +23,7 @@ class Recipe:
 
 PRESETS = {
     "paper": Recipe(),
-    "trunk": Recipe(Features("trunk")),
+    "trunk": Recipe(Features("trunk"), inference=Inference(network_share=0.75, haze=0.075)),
     "quick": Recipe(
         patches=Quotas(5_000, 5_000, 10_000),
         forest=Growth(trees=16, rows=10_000),
