@@ -19,7 +19,6 @@ from popout.models import registry
 from popout.models.card import render_card
 from popout.runtime.cores import available_cores
 
-
 SCORES = "{max_f_pr:.4f} / {s_measure:.4f} / {mae:.4f}"
 
 

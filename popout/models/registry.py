@@ -54,6 +54,15 @@ class ModelFolder:
         return _KINDS[self.description["kind"]].seconds
 
     @property
+    def architecture(self) -> dict[str, Any] | None:
+        """That of the saliency network in the graph, if the model has one."""
+        own = self.description["kind"] == "net"
+        fields: dict[str, Any] | None = (
+            self.description["recipe"]["network"] if own else self.description["architecture"]
+        )
+        return fields
+
+    @property
     def graph(self) -> bytes:
         return self.read(GRAPH)
 

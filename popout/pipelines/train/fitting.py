@@ -1,4 +1,4 @@
-"""The loop that fits any network: Ray Data feeds the workers of Ray Train."""
+"""The loop that fits any network, on the workers of Ray Train."""
 
 import tempfile
 import threading
@@ -13,7 +13,6 @@ import cv2
 import numpy as np
 import pyarrow as pa
 import ray
-import ray.data
 import ray.train
 import ray.train.torch
 import safetensors.torch
@@ -25,6 +24,7 @@ from popout.errors import PopoutError
 from popout.ops.net.learner import Learner
 from popout.ops.net.settings import Schedule
 from popout.ops.net.training import Trainer, checkpoint_weights
+from popout.pipelines.train.feeding import ahead, own_rows
 from popout.runtime.shards import Say
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
@@ -86,18 +86,11 @@ def with_fitted_weights(network: Network, fitted: Stage) -> Network:
 
 def fit(folder: Location, lesson: Lesson, workers: int, *, cores: int, say: Say) -> dict[str, Any]:
     """Train, or go on from the last epoch. Returns the final checkpoint's path and scores."""
-    files = lesson.samples.result["training"]["files"]
-    shards = ray.data.from_items([{"file": file} for file in files], override_num_blocks=len(files))
-    # Materialised first: lazy reads would wait for ever for the CPUs that the workers hold.
-    dataset = shards.map_batches(
-        lambda batch: lesson.read(batch["file"][0]), batch_size=1
-    ).materialize()
     gpu = ray.cluster_resources().get("GPU", 0) >= workers and torch.cuda.is_available()
     threads = min(cores // workers, 16)
     job = _Job(folder, lesson, threads)
     trainer = ray.train.torch.TorchTrainer(
         lambda: job.train(),
-        datasets={"training": dataset},
         scaling_config=ray.train.ScalingConfig(
             num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}
         ),
@@ -166,8 +159,11 @@ class _Job:
             self._log(f"continuing after epoch {trainer.step // steps}")
 
         for epoch in range(trainer.step // steps + 1, schedule.epochs + 1):
+            torch.manual_seed(schedule.seed + epoch)  # For dropout, which AlexNet has.
             losses, began, logged = [], time.monotonic(), time.monotonic()
-            for inputs, targets in self._batches(epoch, batch):
+            for inputs, targets in self._batches(
+                epoch, batch, steps, trainer.device.type == "cuda"
+            ):
                 losses.append(trainer.fit_batch(inputs, targets))
                 if time.monotonic() - logged > 60:
                     logged = time.monotonic()
@@ -178,20 +174,17 @@ class _Job:
                     )
             self._finish_epoch(trainer, epoch, float(np.mean(losses)))
 
-    def _batches(self, epoch: int, batch: int) -> Iterator[Batch]:
-        schedule = self.lesson.schedule
-        rng = np.random.default_rng(
-            [schedule.seed, epoch, ray.train.get_context().get_world_rank()]
-        )
-        for rows in ray.train.get_dataset_shard("training").iter_batches(
-            batch_size=batch,
-            batch_format="pyarrow",
-            drop_last=True,
-            # A frozen trunk's features are far larger than the images.
-            local_shuffle_buffer_size=512 if schedule.frozen else 4096,
-            local_shuffle_seed=int(rng.integers(2**31)),
-        ):
-            yield self.lesson.batch(rows, rng)
+    def _batches(self, epoch: int, batch: int, steps: int, on_gpu: bool) -> Iterator[Batch]:
+        lesson, context = self.lesson, ray.train.get_context()
+        seed, rank = [lesson.schedule.seed, epoch], context.get_world_rank()
+        files, rng = lesson.samples.result["training"]["files"], np.random.default_rng(seed)
+        tables = own_rows(lesson.read, files, rank, context.get_world_size(), batch, rng)
+
+        def make(numbered: tuple[int, pa.Table]) -> Batch:
+            return lesson.batch(numbered[1], np.random.default_rng([*seed, rank, numbered[0]]))
+
+        # Beside a GPU the cores are free to prepare the next batches.
+        return ahead(make, zip(range(steps), tables, strict=False), self.threads * on_gpu)
 
     def _finish_epoch(self, trainer: Trainer, epoch: int, loss: float) -> None:
         if ray.train.get_context().get_world_rank() != 0:

@@ -83,6 +83,7 @@ def train_rst(
             "features",
             "inference",
             network=parent.name,
+            architecture=parent.architecture,
             patches=patches.result["patches"],
             features=patches.result["features"],
             **forest.result,

@@ -120,6 +120,7 @@ def train_ssd(
             "search",
             "inference",
             network=parent.name if parent else None,
+            architecture=parent.architecture if parent else None,
             patches=patches.result["patches"],
             patch_mae=fitted.result["validation"]["patch_mae"],
             validation=scores.result,
