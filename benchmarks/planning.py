@@ -54,36 +54,41 @@ def plan(folder: str, count: int, done: int) -> float:
     return seconds
 
 
+def made_up_rows(listed: pa.Table) -> pa.Table:
+    rng = np.random.default_rng(listed["size"][0].as_py())
+    size, box = listed.num_rows, {"x0": 7, "y0": 5, "x1": 300, "y1": 200}
+    shared = {
+        "status": "ok",
+        "model": "default",
+        "weights": "0" * 64,
+        "run": 1,
+        "objects": [box],
+        "crops": [],
+        "products": json.dumps(PRODUCTS),
+    }
+    row = pa.Table.from_pylist([shared], SCHEMA).take(np.zeros(size, int))
+    constant = dict(zip(row.column_names, row.columns, strict=True))
+    columns = constant | {
+        "path": listed["path"],
+        "origin": listed["path"],
+        "input_size": listed["size"],
+        "input_version": listed["version"],
+        "mask": pc.binary_join_element_wise("masks/", listed["path"], ".png", ""),
+        **{name: rng.integers(0, 4000, size, np.int32) for name in ("width", "height", *box)},
+        **{
+            name: rng.random(size, np.float32)
+            for name in ("focal_x", "focal_y", "area", "confidence")
+        },
+    }
+    return pa.table(columns, schema=SCHEMA)
+
+
 def record(folder: str, numbers: range) -> None:
     """Leave rows in the journal, 500 to a file, as the workers of a killed run would."""
-    journal, rng = Output(Location.of(folder)).journal, np.random.default_rng(0)
+    journal = Output(Location.of(folder)).journal
     for start in range(0, len(numbers), 500):
         listed = as_table(list(inputs(numbers[start : start + 500])))
-        size, box = listed.num_rows, {"x0": start % 97, "y0": 5, "x1": 300, "y1": 200}
-        shared = {
-            "status": "ok",
-            "model": "default",
-            "weights": "0" * 64,
-            "run": 1,
-            "objects": [box],
-            "crops": [],
-            "products": json.dumps(PRODUCTS),
-        }
-        row = pa.Table.from_pylist([shared], SCHEMA).take(np.zeros(size, int))
-        constant = dict(zip(row.column_names, row.columns, strict=True))
-        columns = constant | {
-            "path": listed["path"],
-            "origin": listed["path"],
-            "input_size": listed["size"],
-            "input_version": listed["version"],
-            "mask": pc.binary_join_element_wise("masks/", listed["path"], ".png", ""),
-            **{name: rng.integers(0, 4000, size, np.int32) for name in ("width", "height", *box)},
-            **{
-                name: rng.random(size, np.float32)
-                for name in ("focal_x", "focal_y", "area", "confidence")
-            },
-        }
-        journal.append(f"1-{numbers[start]}", pa.table(columns, schema=SCHEMA))
+        journal.append(f"1-{numbers[start]}", made_up_rows(listed))
 
 
 def _with_memory(step: Callable[..., float], *arguments: object) -> str:

@@ -5,13 +5,14 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 from popout.errors import PopoutError, StorageError, UnreadableImageError
+from popout.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from popout.models.model import Model
     from popout.models.prediction import Prediction
-    from popout.models.registry import load
     from popout.ops.geometry import Box
     from popout.pipelines.evaluate import evaluate
+    from popout.pipelines.models import load
     from popout.pipelines.predictor import Predictor
     from popout.pipelines.report import report
     from popout.pipelines.run.main import Summary, run
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 # onnxruntime reports its use to its maker, unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.1.0"
 __all__ = [
     "Box",
     "Model",
@@ -53,7 +53,7 @@ _MODULES = {
     "Status": "pipelines.status",
     "Summary": "pipelines.run.main",
     "evaluate": "pipelines.evaluate",
-    "load": "models.registry",
+    "load": "pipelines.models",
     "report": "pipelines.report",
     "run": "pipelines.run.main",
     "status": "pipelines.status",

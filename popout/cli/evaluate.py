@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import popout
+from popout.cli.options import Address
 from popout.cli.tables import print_table
 
 
@@ -27,6 +28,7 @@ def evaluate(
     workers: Annotated[
         int | None, Option(metavar="N", min=1, help="Threads. [default: one a core]")
     ] = None,
+    address: Address = None,
 ) -> None:
     """Score any method's maps against true masks."""
     from popout.pipelines import score_tables
@@ -34,7 +36,7 @@ def evaluate(
 
     if plot:
         score_tables.plot_format(plot)
-    evaluations = popout.evaluate(maps, masks, workers=workers)
+    evaluations = popout.evaluate(maps, masks, workers=workers, address=address)
     for evaluation in evaluations:
         unpaired = {
             "maps without a mask": evaluation.maps_without_mask,

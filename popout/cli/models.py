@@ -7,6 +7,7 @@ from typer import Argument
 from popout.cli.tables import print_table
 from popout.models import registry
 from popout.models.card import render_card
+from popout.pipelines.models import ModelSource
 
 
 def models(
@@ -16,7 +17,7 @@ def models(
 ) -> None:
     """List the shipped models, with their scores, speed and terms."""
     if model:
-        print(render_card(registry.find(model).description), end="")
+        print(render_card(ModelSource.of(model).folder.description), end="")
         return
     rows, machines = [["name", "DUTS-TE", "ECSSD", "images/s", "MB", "terms"]], set()
     for folder in map(registry.find, registry.shipped_names()):

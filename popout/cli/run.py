@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 import popout
+from popout.cli.options import Address, Device
 from popout.cli.results import describe_failures
 from popout.runtime.progress import duration
 
@@ -49,6 +50,8 @@ def run(
     engine: Annotated[
         Literal["auto", "ray", "local"], Option(help="auto starts Ray when the job repays it.")
     ] = "auto",
+    device: Device = "auto",
+    address: Address = None,
     timeout: Annotated[
         float, Option(metavar="SECONDS", help="Time for one image, and again for each 20 MP.")
     ] = 30,
@@ -86,6 +89,8 @@ def run(
             key_column=key_column,
             workers=workers,
             engine=engine,
+            device=device,
+            address=address,
             timeout=timeout,
             retry_failed=retry_failed,
             prune=prune,

@@ -1,12 +1,13 @@
 """`popout train`."""
 
-import sys
 from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 import popout
+from popout.cli.options import Address, Device
 from popout.models.card import headline, validation_scores
+from popout.runtime.progress import say
 
 app = Typer(no_args_is_help=True, help="Train a model on images and masks.")
 
@@ -40,13 +41,23 @@ def net(
         str | None, Option(metavar="NAME|PATH", help="Fine-tune this model, such as default.")
     ] = None,
     workers: TrainWorkers = 1,
+    device: Device = "auto",
+    address: Address = None,
 ) -> None:
     """Train a saliency network.
 
     The same command again continues from the last finished stage or epoch.
     """
     description = popout.train_net(
-        data, out, preset=preset, recipe=recipe, init=init, workers=workers, say=_say
+        data,
+        out,
+        preset=preset,
+        recipe=recipe,
+        init=init,
+        workers=workers,
+        device=device,
+        address=address,
+        say=say,
     )
     checks = description["validation"]
     _print_summary(
@@ -69,13 +80,21 @@ def rst(
     workers: Annotated[
         int | None, Option(metavar="N", min=1, help="Cores to use. [default: all]")
     ] = None,
+    address: Address = None,
 ) -> None:
     """Grow RST's forest of structured trees.
 
     The same command again continues from the last finished shard or tree.
     """
     description = popout.train_rst(
-        data, out, preset=preset, recipe=recipe, network=network, workers=workers, say=_say
+        data,
+        out,
+        preset=preset,
+        recipe=recipe,
+        network=network,
+        workers=workers,
+        address=address,
+        say=say,
     )
     patches = ", ".join(f"{count:,} {kind}" for kind, count in description["patches"].items())
     _print_summary(description, out, f"Patches: {patches}")
@@ -98,23 +117,29 @@ def ssd(
         str, Option(metavar="NAME|PATH", help="The network whose trunk is shared.")
     ] = "default",
     workers: TrainWorkers = 1,
+    device: Device = "auto",
+    address: Address = None,
 ) -> None:
     """Train SSD's shape network, and fit SSD-HS's weights.
 
     The same command again continues from the last finished shard or epoch.
     """
     description = popout.train_ssd(
-        data, out, preset=preset, recipe=recipe, network=network, workers=workers, say=_say
+        data,
+        out,
+        preset=preset,
+        recipe=recipe,
+        network=network,
+        workers=workers,
+        device=device,
+        address=address,
+        say=say,
     )
     _print_summary(
         description,
         out,
         f"Patches: {description['patches']:,}; validation MAE {description['patch_mae']:.4f}",
     )
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
 
 
 def _print_summary(description: dict[str, Any], out: str, remark: str) -> None:

@@ -1,14 +1,13 @@
 """The saliency network in onnxruntime."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import onnxruntime
-from numpy.typing import NDArray
 
 from popout.models.model import Model
 from popout.models.registry import ModelFolder
-from popout.ops.arrays import Grey, Pixels
+from popout.ops.arrays import Array, Grey, Pixels
+from popout.ops.feature_maps import with_outputs
 from popout.ops.image import resize
 
 
@@ -21,18 +20,25 @@ def session(graph: bytes) -> onnxruntime.InferenceSession:
 
 
 class NetModel(Model):
-    def __init__(self, graph: bytes) -> None:
-        self._session = session(graph)
+    def __init__(self, graph: bytes, *maps: str) -> None:
+        """`maps` are names from `ops.feature_maps`, for a model that builds on this one."""
+        self._session = session(with_outputs(graph, *maps) if maps else graph)
         self.size = self._session.get_inputs()[0].shape[1]
 
     def maps(self, images: Sequence[Pixels]) -> list[Grey]:
         return [self.outputs(image)[0] for image in images]
 
-    def outputs(self, image: Pixels) -> list[NDArray[Any]]:
-        """The map, and then any feature maps that the graph gives out."""
-        square = resize(image, self.size, self.size)
+    def outputs(self, image: Pixels) -> list[Array]:
+        """The map, and then the feature maps."""
+        return self._run(resize(image, self.size, self.size))
+
+    def _run(self, square: Pixels) -> list[Array]:
         return [output[0] for output in self._session.run(None, {"image": square[None]})]
 
 
-def open_net(folder: ModelFolder) -> NetModel:
-    return NetModel(folder.graph)
+Runtime = Callable[..., NetModel]
+"""`NetModel`, or something with its arguments that runs the network elsewhere."""
+
+
+def open_net(folder: ModelFolder, runtime: Runtime = NetModel) -> NetModel:
+    return runtime(folder.graph)

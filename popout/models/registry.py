@@ -12,6 +12,7 @@ from popout.errors import PopoutError
 
 if TYPE_CHECKING:
     from popout.models.model import Model
+    from popout.models.net import Runtime
 
 FORMAT = 2
 DESCRIPTION = "model.json"
@@ -66,21 +67,31 @@ class ModelFolder:
     def graph(self) -> bytes:
         return self.read(GRAPH)
 
+    @property
+    def is_shipped(self) -> bool:
+        return self.path.parent == _SHIPPED
+
+    def holds(self, name: str) -> bool:
+        """Whether this very folder has the file, whole."""
+        return self._whole(self.path / name) is not None
+
     def read(self, name: str) -> bytes:
         """One of the model's files. The package holds once a file that its models share."""
         places = [self.path] if (self.path / name).exists() else sorted(_SHIPPED.iterdir())
-        for file in (place / name for place in places):
-            if (
-                file.is_file()
-                and _digest(data := file.read_bytes()) == self.description["files"][name]
-            ):
+        for place in places:
+            if (data := self._whole(place / name)) is not None:
                 return data
         raise PopoutError(
             f"{self.path / name} is missing or damaged. Copy or export the model again."
         )
 
-    def open(self) -> "Model":
-        model: Model = pkgutil.resolve_name(_KINDS[self.description["kind"]].opener)(self)
+    def _whole(self, file: Path) -> bytes | None:
+        data = file.read_bytes() if file.is_file() else b""
+        return data if _digest(data) == self.description["files"][file.name] else None
+
+    def open(self, runtime: "Runtime | None" = None) -> "Model":
+        opener = pkgutil.resolve_name(_KINDS[self.description["kind"]].opener)
+        model: Model = opener(self, runtime) if runtime else opener(self)
         return model
 
 
@@ -111,31 +122,21 @@ def find(model: str | os.PathLike[str]) -> ModelFolder:
     if not (path / DESCRIPTION).is_file():
         raise PopoutError(
             f'there is no model "{model}". Choose from {", ".join(shipped_names())}, '
-            "or give a folder on disk that `popout train` made."
+            "or give a folder or URL that `popout train` made."
         )
+    return ModelFolder(path.name, path, describe((path / DESCRIPTION).read_bytes(), str(path)))
+
+
+def describe(text: bytes, folder: str) -> dict[str, Any]:
+    """The description that a folder's `model.json` holds, in the present format."""
     try:
-        description = json.loads((path / DESCRIPTION).read_bytes())
-        newer = description["format"] > FORMAT or description["kind"] not in _KINDS
+        description: dict[str, Any] = json.loads(text)
+        if description["format"] > FORMAT or description["kind"] not in _KINDS:
+            raise PopoutError(f"{folder} was exported by a newer popout. Upgrade popout to use it.")
         if description["format"] == 1:  # It had one file, and so no list of them.
             description |= {"format": 2, "files": {GRAPH: description["sha256"]}}
+        if not set(description["files"]) <= {GRAPH, FOREST, HEAD, FUSION}:
+            raise ValueError("it names other files")
     except (ValueError, KeyError, TypeError) as error:
-        raise PopoutError(f"{path / DESCRIPTION} does not describe a popout model.") from error
-    if newer:
-        raise PopoutError(f"{path} was exported by a newer popout. Upgrade popout to use it.")
-    return ModelFolder(path.name, path, description)
-
-
-def find_network(model: str | os.PathLike[str]) -> ModelFolder:
-    """A model that another can be built on."""
-    folder = find(model)
-    if (kind := folder.description["kind"]) != "net":
-        raise PopoutError(
-            f'"{model}" is an {kind.upper()} model. This needs a plain network: '
-            "default, or a folder that `popout train net` made."
-        )
-    return folder
-
-
-def load(model: str | os.PathLike[str] = "default") -> "Model":
-    """A model that is ready to predict, by its name or from a folder that `popout train` made."""
-    return find(model).open()
+        raise PopoutError(f"{folder}/{DESCRIPTION} does not describe a popout model.") from error
+    return description

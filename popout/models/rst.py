@@ -2,14 +2,14 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from popout.models import registry
 from popout.models.model import Model
-from popout.models.net import NetModel
+from popout.models.net import NetModel, Runtime
 from popout.ops.arrays import Array, Grey, Pixels
+from popout.ops.feature_maps import CELLS, TOKENS
 from popout.ops.image import resize, to_levels, working_copy
 from popout.ops.rst.describer import Describer, Scene
 from popout.ops.rst.forest import Forest
@@ -18,20 +18,20 @@ from popout.ops.rst.settings import Features, Inference
 from popout.ops.rst.windows import WORKING_SIDE
 
 
-def proposal_network(graph: bytes, features: Features) -> NetModel:
+def proposal_network(graph: bytes, features: Features, runtime: Runtime = NetModel) -> NetModel:
     """The network, giving out whatever these features read of it."""
-    if features.kind == "trunk":
-        from popout.ops.feature_maps import CELLS, TOKENS, with_outputs
-
-        graph = with_outputs(graph, TOKENS, CELLS)
-    return NetModel(graph)
+    return runtime(graph, TOKENS, CELLS) if features.kind == "trunk" else runtime(graph)
 
 
 class RstModel(Model):
     def __init__(
-        self, graph: bytes, forest: Mapping[str, Array], features: Features, settings: Inference
+        self,
+        network: NetModel,
+        forest: Mapping[str, Array],
+        features: Features,
+        settings: Inference,
     ) -> None:
-        self._network = proposal_network(graph, features)
+        self._network = network
         self._describer = Describer(features, forest["components"], forest["ranges"])
         self.forest, self._settings = Forest(forest), settings
         self.size = max(WORKING_SIDE, self._network.size)
@@ -51,9 +51,11 @@ class RstModel(Model):
         return Detection(scene, proposed, self._describer, self.forest, self._settings)
 
 
-def open_rst(folder: registry.ModelFolder) -> RstModel:
-    recipe: dict[str, Any] = folder.description["recipe"]
-    forest = dict(np.load(io.BytesIO(folder.read(registry.FOREST))))
-    return RstModel(
-        folder.graph, forest, Features(**recipe["features"]), Inference(**recipe["inference"])
+def open_rst(folder: registry.ModelFolder, runtime: Runtime = NetModel) -> RstModel:
+    recipe = folder.description["recipe"]
+    forest, features = (
+        dict(np.load(io.BytesIO(folder.read(registry.FOREST)))),
+        Features(**recipe["features"]),
     )
+    network = proposal_network(folder.graph, features, runtime)
+    return RstModel(network, forest, features, Inference(**recipe["inference"]))

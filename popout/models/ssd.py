@@ -7,9 +7,9 @@ import numpy as np
 
 from popout.models import registry
 from popout.models.model import Model
-from popout.models.net import NetModel, session
+from popout.models.net import NetModel, Runtime, session
 from popout.ops.arrays import Array, Floats, Grey, Pixels
-from popout.ops.feature_maps import TOKENS, with_outputs
+from popout.ops.feature_maps import TOKENS
 from popout.ops.image import to_levels, working_copy
 from popout.ops.ssd.hierarchy import Hierarchy
 from popout.ops.ssd.search import selective_search
@@ -23,8 +23,8 @@ _BOXES_A_CALL = {"roi": 128, "crops": 8}
 class Trunk:
     """The one pass over an image that the form `roi` makes."""
 
-    def __init__(self, graph: bytes, shared: bool) -> None:
-        self._network = NetModel(with_outputs(graph, TOKENS) if shared else graph)
+    def __init__(self, graph: bytes, shared: bool, runtime: Runtime = NetModel) -> None:
+        self._network = runtime(graph, TOKENS) if shared else runtime(graph)
         self.size = self._network.size
 
     def tokens(self, image: Pixels, channels: int = 0) -> Array:
@@ -44,8 +44,9 @@ class SsdModel(Model):
         search: Search,
         boxes: int,
         fusion: Floats | None = None,
+        runtime: Runtime = NetModel,
     ) -> None:
-        self._trunk = Trunk(trunk, shared=not architecture.backbone) if trunk else None
+        self._trunk = Trunk(trunk, not architecture.backbone, runtime) if trunk else None
         self._head = session(head)
         self._architecture, self._search, self._boxes = architecture, search, boxes
         self.fusion = fusion
@@ -93,7 +94,7 @@ class SsdModel(Model):
         return np.concatenate(found)
 
 
-def open_ssd(folder: registry.ModelFolder) -> SsdModel:
+def open_ssd(folder: registry.ModelFolder, runtime: Runtime = NetModel) -> SsdModel:
     recipe, files = folder.description["recipe"], folder.description["files"]
     inference = Inference(**recipe["inference"])
     return SsdModel(
@@ -103,4 +104,5 @@ def open_ssd(folder: registry.ModelFolder) -> SsdModel:
         Search(**recipe["search"]),
         inference.boxes,
         np.array(json.loads(folder.read(registry.FUSION))) if inference.refine else None,
+        runtime,
     )

@@ -1,7 +1,5 @@
 """The feature maps inside an exported transformer network, for methods that build on them."""
 
-import onnx
-
 from popout.errors import PopoutError
 
 TOKENS = "network.decoder.project.weight"
@@ -12,6 +10,8 @@ CELLS = "network.decoder.coarse.weight"
 
 def with_outputs(graph: bytes, *maps: str) -> bytes:
     """The same network, giving out these maps after its own."""
+    import onnx  # Here, so that a plain network starts without it.
+
     model = onnx.load_from_string(graph)
     makers = {output: node for node in model.graph.node for output in node.output}
     for weight in maps:

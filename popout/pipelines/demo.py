@@ -21,6 +21,11 @@ def demo(out: Url) -> tuple[Summary, str]:
                 (photos / name).write((resources.files("skimage") / "data" / name).read_bytes())
     # The model may be new since the last demo. Its rows are kept; `out` is never cleared unasked.
     summary = run(
-        str(photos), out, write="mask,cutout,crop", crop=["1:1", "16:9"], keep_old_rows=True
+        str(photos),
+        out,
+        write="mask,cutout,crop",
+        crop=["1:1", "16:9"],
+        keep_old_rows=True,
+        address="local",
     )
     return summary, report(out)

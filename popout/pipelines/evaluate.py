@@ -1,6 +1,7 @@
 """`popout eval`: any method's maps, scored against true masks."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,9 +14,14 @@ from popout.ops.image import resize
 from popout.ops.metrics import Tally, measure
 from popout.ops.photo import read_grey
 from popout.pipelines.pairs import Pair, pair_by_stem
+from popout.runtime.cluster import cluster_address, ray_session
 from popout.runtime.cores import available_cores
-from popout.runtime.storage import REQUESTS, Location, Url, storage_errors
+from popout.runtime.probe import check_workers
+from popout.runtime.progress import say
+from popout.runtime.shards import map_shards
+from popout.runtime.storage import REQUESTS, Location, Url, concurrently, storage_errors
 
+_Spread = Callable[[Callable[[list[Pair]], Tally], list[list[Pair]]], Iterable[Tally]]
 _CHUNK = 16
 """Fixed, so that sums are taken in the same order on any number of threads."""
 
@@ -38,7 +44,7 @@ class Evaluation:
 
 
 def evaluate(
-    maps: Url | Sequence[Url], masks: Url, *, workers: int | None = None
+    maps: Url | Sequence[Url], masks: Url, *, workers: int | None = None, address: str | None = None
 ) -> list[Evaluation]:
     """Score each folder of `maps`, or each OUT of a run, against the folder of true `masks`."""
     folders = [
@@ -48,16 +54,28 @@ def evaluate(
     truth = Location.of(masks)
     is_local = truth.is_local and all(folder.is_local for folder in folders)
     with ExitStack() as stack:
-        # The pool fills the cores, so OpenCV gets no threads of its own meanwhile.
-        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
-        cv2.setNumThreads(1)
-        threads = workers or (available_cores() if is_local else REQUESTS)
-        pool = stack.enter_context(ThreadPoolExecutor(threads))
+        if cluster := cluster_address(address):
+            stack.enter_context(ray_session(workers, cluster))
+            with storage_errors(f"read {truth}"):
+                check_workers([place for place in (truth, *folders) if place.exists()], None, say)
+            spread: _Spread = _on_ray
+        else:
+            # The pool fills the cores, so OpenCV gets no threads of its own meanwhile.
+            stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(1)
+            threads = workers or (available_cores() if is_local else REQUESTS)
+            spread = stack.enter_context(ThreadPoolExecutor(threads)).map
         named = zip(folders, _names(folders), strict=True)
-        return [_evaluate(folder, name, truth, pool) for folder, name in named]
+        return [_evaluate(folder, name, truth, spread) for folder, name in named]
 
 
-def _evaluate(maps: Location, name: str, masks: Location, pool: ThreadPoolExecutor) -> Evaluation:
+def _on_ray(score: Callable[[list[Pair]], Tally], chunks: list[list[Pair]]) -> Iterable[Tally]:
+    groups = [chunks[start : start + REQUESTS] for start in range(0, len(chunks), REQUESTS)]
+    scored = map_shards(lambda group: list(concurrently(score, group)), groups, "scores", say)
+    return itertools.chain.from_iterable(scored)
+
+
+def _evaluate(maps: Location, name: str, masks: Location, spread: _Spread) -> Evaluation:
     def score(pairs: list[Pair]) -> Tally:
         tally = Tally()
         for pair in pairs:
@@ -78,7 +96,7 @@ def _evaluate(maps: Location, name: str, masks: Location, pool: ThreadPoolExecut
             pairing.pairs[start : start + _CHUNK] for start in range(0, len(pairing.pairs), _CHUNK)
         ]
         return Evaluation(
-            name, sum(pool.map(score, chunks), Tally()), pairing.without_mask, pairing.without_image
+            name, sum(spread(score, chunks), Tally()), pairing.without_mask, pairing.without_image
         )
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from popout.errors import PopoutError, UnreadableImageError
-from popout.models.registry import load
 from popout.ops.aspect import parse_aspect
 from popout.ops.image import encode_mask
+from popout.pipelines.models import load
 from popout.pipelines.run.rows import FAILED, OK, SCHEMA, Row
 from popout.runtime.sources.source import access_cause
 from popout.runtime.storage import Location

@@ -1,19 +1,25 @@
-"""Starting Ray quietly, and on one machine privately."""
+"""Joining a Ray cluster quietly, or starting a private one on this machine."""
 
 import logging
 import os
 import secrets
 import signal
+import socket
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest import mock
+from urllib.parse import urlsplit
 
+from popout.errors import PopoutError
 from popout.runtime.cores import available_cores
+from popout.runtime.nodes import PRIVATE
+from popout.runtime.urls import without_secrets
 
-_LOCAL_SETTINGS = {
+LOCAL_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",
     # Keeps every server on loopback, and stops the probe for this machine's public address.
@@ -25,14 +31,27 @@ _LOCAL_SETTINGS = {
 }
 
 
-@contextmanager
-def ray_session(cores: int | None = None) -> Iterator[int]:
-    """Use the caller's Ray if there is one, and else a private one. Yields its number of CPUs.
+def cluster_address(address: str | None) -> str | None:
+    """The cluster to join: the one asked for, or else RAY_ADDRESS, which a submitted job has."""
+    if address and "://" in address:
+        raise PopoutError(
+            "--address takes the head's HOST:PORT or `auto`, on a node of the cluster.\n"
+            f"From elsewhere: ray job submit --address {without_secrets(address)} -- popout ..."
+        )
+    # A URL there is meant for `ray job`, and says nothing of where this command should run.
+    address = address or os.environ.get("RAY_ADDRESS", "")
+    return None if address in ("", "local") or "://" in address else address
 
-    Whatever is changed in this process is put back afterwards.
+
+@contextmanager
+def ray_session(cores: int | None = None, address: str | None = None) -> Iterator[None]:
+    """Use the caller's Ray if there is one, else the cluster at `address`, else a private Ray.
+
+    Work uses at most `cores`. Whatever is changed in this process is put back afterwards.
     """
     import ray
     import ray.data
+    import ray.exceptions
 
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
@@ -41,22 +60,50 @@ def ray_session(cores: int | None = None) -> Iterator[int]:
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
         if not ray.is_initialized():
-            _start_private_ray(stack, cores or available_cores())
+            if cluster := cluster_address(address):
+                _join(stack, cluster)
+            else:
+                _start_private_ray(stack, min(cores or 2**31, available_cores()))
         context = ray.data.DataContext.get_current()
         for setting in ("enable_progress_bars", "print_on_execution_start"):
             stack.enter_context(mock.patch.object(context, setting, False))
-        yield int(ray.cluster_resources().get("CPU", 1))
+        if cores:
+            options = ray.data.ExecutionOptions(ray.data.ExecutionResources.for_limits(cpu=cores))
+            stack.enter_context(mock.patch.object(context, "execution_options", options))
+        try:
+            yield
+        except ray.exceptions.RayError as error:
+            if isinstance(cause := getattr(error, "cause", None), PopoutError):
+                raise cause from None
+            raise PopoutError(
+                f"Ray stopped: {without_secrets(str(error))}\n"
+                "Finished work is kept, and the same command continues."
+            ) from error
+
+
+def _join(stack: ExitStack, address: str) -> None:
+    import ray.exceptions
+
+    try:
+        if address != "auto":  # Ray itself would try a closed port for minutes.
+            parts = urlsplit(f"//{address}")
+            socket.create_connection((parts.hostname, parts.port or 0), timeout=10).close()
+        _init(stack, address=address)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise PopoutError(
+            f"cannot join the Ray cluster at {address}: {error}\n"
+            "Run this on one of its nodes, with its token, or pass --address local."
+        ) from error
 
 
 def _start_private_ray(stack: ExitStack, cores: int) -> None:
-    import ray
     from ray._private import ray_constants
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     # A token for this run alone. Left to itself, Ray writes one into the user's home.
     stack.callback(AuthenticationTokenLoader.instance().reset_cache)
     stack.enter_context(
-        mock.patch.dict(os.environ, _LOCAL_SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32))
+        mock.patch.dict(os.environ, LOCAL_SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32))
     )
     AuthenticationTokenLoader.instance().reset_cache()
     # These two were read from the environment when Ray was imported.
@@ -65,20 +112,28 @@ def _start_private_ray(stack: ExitStack, cores: int) -> None:
             ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
         )
     )
-    # Ray prints notices of lost workers and of its own C++ errors, though it recovers from them.
-    stack.enter_context(mock.patch("ray._private.worker._worker_logs_enabled", False))
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
-    stack.callback(ray.shutdown)
-    on_terminate = signal.getsignal(signal.SIGTERM)
     # The API server asks cloud metadata addresses about the machine, and has no switch.
-    with mock.patch("ray._private.node.Node.start_api_server"), _muted_stderr():
-        ray.init(
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        _init(
+            stack,
             address="local",
             num_cpus=cores,
             include_dashboard=False,
-            log_to_driver=False,
-            logging_level=logging.CRITICAL,
+            labels={PRIVATE: "true"},
         )
+
+
+def _init(stack: ExitStack, **options: Any) -> None:
+    import ray
+
+    # Ray prints notices of lost workers and of its own C++ errors, though it recovers from them.
+    stack.enter_context(mock.patch("ray._private.worker._worker_logs_enabled", False))
+    stack.enter_context(mock.patch.dict(os.environ))
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    stack.callback(ray.shutdown)
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    with _muted_stderr():
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
     if on_terminate is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump.
 

@@ -5,7 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+Say = Callable[[str], None]
+
 _LINE_EVERY = 10.0
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:
@@ -36,7 +42,7 @@ def progress(total: int, shown: bool = True) -> Iterator[Callable[[int], None]]:
         nonlocal printed
         text, due = describe(more), time.monotonic() - printed > _LINE_EVERY
         if shown and (due or (more and done == total)):
-            print(text, file=sys.stderr, flush=True)
+            say(text)
             printed = time.monotonic()
 
     if not shown or not sys.stderr.isatty():

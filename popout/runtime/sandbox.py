@@ -2,13 +2,16 @@
 
 import contextlib
 import faulthandler
+import functools
 import os
 import pickle
 import pkgutil
 import signal
 import subprocess
 import sys
-from typing import Any
+from collections.abc import Callable
+from io import BufferedReader
+from typing import IO, Any
 
 from popout.errors import PopoutError, UnreadableImageError
 
@@ -16,6 +19,7 @@ _ATTEMPTS = 3
 """A child that was killed from outside costs one attempt, and blames no input."""
 _TIMED_OUT = 1
 """The exit status with which `faulthandler` ends a process at its deadline."""
+_QUESTION = "a question follows"
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -25,11 +29,13 @@ class Sandbox:
     """Calls `factory(*arguments)` in a child, and then calls what that returns, once a request.
 
     `factory` is a name, `module:attribute`, so that the parent need not import it. The child ends
-    when its parent does, because its input closes.
+    when its parent does, because its input closes. What the child `ask`s, `answer` is called with.
     """
 
-    def __init__(self, factory: str, *arguments: Any) -> None:
-        self._setup = factory, arguments
+    def __init__(
+        self, factory: str, *arguments: Any, answer: Callable[[Any], Any] | None = None
+    ) -> None:
+        self._setup, self._answer = (factory, arguments), answer
         self._closed = self._ready = False
         self._start()
 
@@ -76,9 +82,10 @@ class Sandbox:
     def _exchange(self, message: Any) -> Any:
         assert self._child.stdin is not None
         assert self._child.stdout is not None
-        pickle.dump(message, self._child.stdin, pickle.HIGHEST_PROTOCOL)
-        self._child.stdin.flush()
-        reply = pickle.load(self._child.stdout)
+        _send(message, self._child.stdin)
+        while (reply := pickle.load(self._child.stdout)) == _QUESTION:
+            assert self._answer is not None
+            _send(self._answer(pickle.load(self._child.stdout)), self._child.stdin)
         if isinstance(reply, PopoutError):
             raise reply
         return reply
@@ -95,10 +102,30 @@ def allow(seconds: float) -> None:
     faulthandler.dump_traceback_later(seconds, exit=True)
 
 
-def _serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
+def ask(question: Any) -> Any:
+    """In the child, during a request: have the parent compute something."""
+    requests, replies = _pipes()
+    _send(_QUESTION, replies)
+    _send(question, replies)
+    return pickle.load(requests)
+
+
+@functools.cache
+def _pipes() -> tuple[BufferedReader, IO[bytes]]:
+    """In the child: its ends of the two pipes."""
+    ends = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
+    return ends
+
+
+def _send(message: Any, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    requests, replies = _pipes()
     function: Any = None
     reply: Any
     while requests.peek(1):
@@ -119,9 +146,9 @@ def _serve() -> None:
                 else PopoutError(f"a worker cannot start: {cause}")
             )
         faulthandler.cancel_dump_traceback_later()
-        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
+        _send(reply, replies)
 
 
 if __name__ == "__main__":
-    _serve()
+    # By its own name, so that `ask` and the server share one copy of this module.
+    pkgutil.resolve_name("popout.runtime.sandbox:serve")()

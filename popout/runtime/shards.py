@@ -1,18 +1,25 @@
 """The shards of a stage, done by Ray's workers."""
 
+import math
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, TypeVar
 
 from popout.errors import PopoutError
+from popout.runtime.nodes import on_cpu_nodes
+from popout.runtime.probe import require_version
+from popout.runtime.progress import Say
 from popout.runtime.storage import Location, storage_errors
+from popout.version import __version__
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Say = Callable[[str], None]
 
 _LINE_EVERY = 30.0
+_LOST_NODES = 20
+"""How often one task may die. Ray's default of 3 is too few for spot nodes."""
 
 
 def map_shards(
@@ -29,7 +36,8 @@ def map_shards(
         index, item = pickle.loads(row["item"])
         outcome: Result | PopoutError
         try:
-            with storage_errors(f"store the {what}"):
+            require_version(version)
+            with storage_errors(f"make the {what}"):
                 outcome = function(item)
         except PopoutError as error:
             outcome = error
@@ -37,10 +45,13 @@ def map_shards(
 
     if not items:
         return []
+    version, most = __version__, _most_tasks()
     rows = [{"item": pickle.dumps(numbered)} for numbered in enumerate(items)]
-    dataset = ray.data.from_items(rows, override_num_blocks=len(rows)).map(call)
+    dataset = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
+        call, compute=ray.data.TaskPoolStrategy(most), **on_cpu_nodes()
+    )
     results = {}
-    for row in counted(dataset.iter_rows(), len(items), f"shards of {what}", say):
+    for row in _counted(dataset.iter_rows(), len(items), f"shards of {what}", say):
         index, results[index] = pickle.loads(row["outcome"])
         if isinstance(outcome := results[index], PopoutError):
             raise outcome
@@ -58,7 +69,50 @@ def store_shards(
     map_shards(lambda file: (folder / file).write(make(file)), missing, what, say)
 
 
-def counted(items: Iterable[Item], total: int, what: str, say: Say) -> Iterator[Item]:
+def map_sharing(
+    function: Callable[..., object],
+    items: Sequence[Any],
+    load: Callable[[Item], object],
+    parts: Sequence[Item],
+    what: str,
+    say: Say,
+) -> None:
+    """A task for each item, which calls `function(item, *map(load, parts))`.
+
+    Ray's object store holds what is loaded once a node, and tasks map its arrays without a copy.
+    If a node is lost, Ray loads its parts again.
+    """
+    import ray
+
+    def task(work: Callable[..., object], *arguments: Any) -> object:
+        require_version(version)
+        with storage_errors(f"make the {what}"):
+            return work(*arguments)
+
+    def finished() -> Iterator[object]:
+        waiting, running = iter(items), list[Any]()
+        while running := running + [
+            remote.remote(function, item, *loaded) for item in islice(waiting, most - len(running))
+        ]:
+            (done,), running = ray.wait(running)
+            yield ray.get(done)
+
+    version, most = __version__, _most_tasks() or len(items)
+    remote = ray.remote(max_retries=_LOST_NODES, **on_cpu_nodes())(task)
+    loaded = [remote.remote(load, part) for part in parts] if items else []
+    for _ in _counted(finished(), len(items), what, say):
+        pass
+
+
+def _most_tasks() -> int | None:
+    """The limit that `ray_session` was given."""
+    import ray.data
+
+    limit = ray.data.DataContext.get_current().execution_options.resource_limits.cpu
+    return int(limit) if math.isfinite(limit) else None
+
+
+def _counted(items: Iterable[Item], total: int, what: str, say: Say) -> Iterator[Item]:
     """The same items, with a line of progress now and then."""
     said = time.monotonic()
     for number, item in enumerate(items, start=1):

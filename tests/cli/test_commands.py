@@ -55,6 +55,8 @@ def test_a_terminal_gets_a_bar(disk):
         ("run", "absent", "out"),
         ("run", ".", "out", "--model", "absent"),
         ("run", "odd://a", "out"),
+        ("run", ".", "out", "--address", "127.0.0.1:9"),
+        ("train", "rst", ".", "out"),
         ("status", "."),
         ("report", "."),
         ("train", "net", ".", "out", "--preset", "absent"),

@@ -54,13 +54,15 @@ def test_an_empty_scene_gives_an_empty_mask(model, scene):
     assert not np.asarray(found.cutout()).any()
 
 
-def test_it_is_accurate_on_real_photos(model, data):
-    tally = Tally()
+@pytest.mark.parametrize("name", registry.shipped_names())
+def test_it_is_accurate_on_real_photos(name, data):
+    model, tally = popout.load(name), Tally()
     for file in (data / "ecssd-100" / "images").iterdir():
         mask = read_grey((data / "ecssd-100" / "masks" / f"{file.stem}.png").read_bytes())
         tally += measure(model.predict(file).mask, mask)
-    assert tally.scores()["s_measure"] > 0.91
-    assert tally.scores()["mae"] < 0.04
+    soft = name.startswith("ssd")  # An average of many shapes has wide edges.
+    assert tally.scores()["s_measure"] > (0.89 if soft else 0.91)
+    assert tally.scores()["mae"] < (0.07 if soft else 0.04)
 
 
 def test_transparent_pixels_are_never_salient(model):
@@ -123,5 +125,13 @@ def test_a_shipped_card_matches_its_description(name):
     assert "research use only" in render_card(folder.description)
 
 
-def test_the_default_weights_keep_to_their_budget():
-    assert len(registry.find("default").graph) < 17e6
+def test_the_shipped_weights_keep_to_their_budgets():
+    def megabytes(pattern):
+        return (
+            sum(file.stat().st_size for file in registry.find("default").path.parent.glob(pattern))
+            / 1e6
+        )
+
+    assert 0 < megabytes("*/model.onnx") < 17
+    assert 0 < megabytes("*/forest.npz") < 15
+    assert 0 < megabytes("*/head.onnx") < 8

@@ -21,10 +21,14 @@ CHECKPOINT_FORMAT = 1
 def _mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        return torch.autocast("cuda", torch.float16 if _needs_scaling(device) else torch.bfloat16)
+    native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def _needs_scaling(device: torch.device) -> bool:
+    """An older GPU has only float16, in which small gradients vanish unless the loss is scaled."""
+    return device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 @torch.inference_mode()
@@ -56,6 +60,7 @@ class Trainer:
                 # On a CPU, plain products make a step a quarter faster than the fused kernel.
                 module.fused_attn = device.type == "cuda"  # type: ignore[assignment]
         self.optimiser = torch.optim.AdamW(self._parameter_groups(), betas=(0.9, 0.99), fused=True)
+        self._scaler = torch.amp.GradScaler(device.type, enabled=_needs_scaling(device))
         self._forward = distribute(self.network)
 
     def _parameter_groups(self) -> list[dict[str, Any]]:
@@ -85,11 +90,15 @@ class Trainer:
         self.network.train()
         logits = self._logits(self._forward, inputs)
         loss = self.network.loss(logits, torch.tensor(targets, device=self.device) / 255)
-        loss.backward()
+        self._scaler.scale(loss).backward()
+        self._scaler.unscale_(self.optimiser)
+        # The scaler expects a gradient to overflow now and then, and skips that step.
+        strict = not self._scaler.is_enabled()
         nn.utils.clip_grad_norm_(
-            self.network.parameters(), 1.0, error_if_nonfinite=True, foreach=True
+            self.network.parameters(), 1.0, error_if_nonfinite=strict, foreach=True
         )
-        self.optimiser.step()
+        self._scaler.step(self.optimiser)
+        self._scaler.update()
         self.optimiser.zero_grad()
         self.step += 1
         return loss.item()

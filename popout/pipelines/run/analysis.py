@@ -1,23 +1,37 @@
 """From one file's bytes to its row's values and its files' bytes. This runs in the sandbox."""
 
+from functools import partial
 from typing import Any
 
 import cv2
 from PIL import AvifImagePlugin
 
+from popout.models.net import NetModel
 from popout.models.prediction import Prediction
 from popout.models.registry import ModelFolder
+from popout.ops.arrays import Array, Pixels
 from popout.ops.image import encode_jpeg, encode_mask, encode_png
 from popout.ops.photo import Photo, read_grey
 from popout.pipelines.run.products import Files, Products
-from popout.runtime.sandbox import allow
+from popout.runtime.sandbox import allow, ask
+
+
+class _ParentsNetwork(NetModel):
+    """The network runs in the worker, which batches the images of all its sandboxes for a GPU."""
+
+    def __init__(self, model: ModelFolder, graph: bytes, *maps: str) -> None:
+        assert model.architecture is not None
+        self.size, self._maps = model.architecture["size"], maps
+
+    def _run(self, square: Pixels) -> list[Array]:
+        return list(ask((square, self._maps)))
 
 
 class Analysis:
-    def __init__(self, model: ModelFolder, timeout: float) -> None:
+    def __init__(self, model: ModelFolder, timeout: float, gpu: bool) -> None:
         cv2.setNumThreads(1)
         AvifImagePlugin.DEFAULT_MAX_THREADS = 1
-        self._model = model.open()
+        self._model = model.open(partial(_ParentsNetwork, model) if gpu else None)
         self._model.warm_up()  # Here it counts against no image's deadline.
         self._timeout = timeout
 

@@ -4,63 +4,111 @@ import contextlib
 import pickle
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
+from popout import __version__
 from popout.errors import PopoutError
 from popout.pipelines.run.rows import Outcomes
 from popout.pipelines.run.task import Job
 from popout.pipelines.run.worker import Worker
-from popout.runtime.cluster import ray_session
+from popout.runtime.nodes import cores_for_each, live_nodes, may_grow, on_cpu_nodes
+from popout.runtime.probe import require_version
 
 Shards = list[tuple[str, int]]
+Advance = Callable[[int], None]
 
-RAY_PAYS_FROM = 30.0
-"""Seconds of work for each core, below which Ray's start would be a large part of the run."""
+_SHARDS_A_SECOND = 30
+"""The most that the driver is asked to hand out, however many workers there are."""
+_LARGE_CLUSTER = 1000
+_GPU_SPEED_UP = 4
+"""Roughly how much faster a core gets through images when the network runs elsewhere."""
 
 
-def run_here(job: Job, shards: Shards, workers: int, advance: Callable[[int], None]) -> Outcomes:
-    with contextlib.closing(Worker(job, workers)) as worker:
+def run_here(job: Job, shards: Shards, cores: int, gpu: bool, advance: Advance) -> Outcomes:
+    with contextlib.closing(Worker(job, cores, gpu)) as worker:
         return sum((worker.run(name, advance) for name, _ in shards), Counter())
 
 
-def run_on_ray(job: Job, shards: Shards, workers: int, advance: Callable[[int], None]) -> Outcomes:
-    counts: Outcomes = Counter()
-    with ray_session(workers) as cores:
-        import ray.data
-        import ray.exceptions
+@dataclass(frozen=True)
+class Pool:
+    """The actors of a run: one for each core, or one for each GPU with the cores beside it."""
 
-        # One block a shard: by default there would be too few blocks for a large pool.
-        items = [{"shard": name, "images": images} for name, images in shards]
-        size = min(workers, cores, len(shards))
-        dataset = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
-            _Actor,
-            fn_constructor_args=[job],
-            batch_size=1,
-            num_cpus=1,
-            compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=size, max_size=size),
-        )
-        try:
-            for batch in dataset.iter_batches(batch_size=1, prefetch_batches=0):
-                outcome = pickle.loads(batch["outcome"][0])
-                if isinstance(outcome, PopoutError):
-                    raise outcome
-                counts += outcome
-                advance(int(batch["images"][0]))
-        except ray.exceptions.RayError as error:
-            raise PopoutError(
-                f"Ray stopped: {error}\nFinished work is kept, and the same command continues."
-            ) from error
+    gpu: bool
+    cores: int
+    """Of each actor."""
+    now: int
+    """How many fit on the nodes that are up."""
+    most: int | None
+    """The user's limit."""
+
+    @classmethod
+    def fit(cls, workers: int | None, gpu: bool) -> Self:
+        nodes = live_nodes().values()
+        now = max(sum(shape.gpus if gpu else shape.cpus for shape in nodes), 1)
+        cores = max(cores_for_each(now, gpu, nodes), 1) if gpu else 1
+        cores = min(cores, workers or cores)
+        return cls(gpu, cores, now, workers and workers // cores)
+
+    def shard_seconds(self, total: float) -> float:
+        """One core's work in a shard. Short ones end together; long ones cost less to hand out."""
+        speed = self.cores * _GPU_SPEED_UP if self.gpu else 1
+        # A cluster is worth growing until a minute of work is left for each actor.
+        actors = max(self.now, min(total / speed / 60, _LARGE_CLUSTER) * may_grow())
+        actors = min(actors, self.most or actors)
+        return speed * max(min(total / speed / actors / 32, 15), 0.5, actors / _SHARDS_A_SECOND)
+
+
+def run_on_ray(
+    job: Job,
+    shards: Shards,
+    pool: Pool,
+    advance: Advance,
+    worker: Callable[[Job, int, bool], Worker] = Worker,
+) -> Outcomes:
+    """The pool grows with the cluster, and a lost actor's shard goes to another."""
+    import ray.data
+
+    # One block a shard: by default there would be too few blocks for a large pool.
+    items = [{"shard": name, "images": images} for name, images in shards]
+    most = min(pool.most or len(shards), len(shards))
+    dataset = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
+        _Actor,
+        fn_constructor_args=[__version__, lambda: worker(job, pool.cores, pool.gpu)],
+        batch_size=1,
+        num_cpus=pool.cores,
+        num_gpus=int(pool.gpu),
+        **({} if pool.gpu else on_cpu_nodes()),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1, initial_size=min(pool.now, most), max_size=most
+        ),
+    )
+    counts: Outcomes = Counter()
+    for batch in dataset.iter_batches(batch_size=1, prefetch_batches=0):
+        outcome = pickle.loads(batch["outcome"][0])
+        if isinstance(outcome, PopoutError):
+            raise outcome
+        counts += outcome
+        advance(int(batch["images"][0]))
     return counts
 
 
 class _Actor:
-    def __init__(self, job: Job) -> None:
-        self._worker = Worker(job, cores=1)
+    """An error travels as a value, and so reaches the user without Ray's wrapping."""
+
+    def __init__(self, version: str, start: Callable[[], Worker]) -> None:
+        self._worker: Worker | PopoutError
+        try:
+            require_version(version)
+            self._worker = start()
+        except PopoutError as error:
+            self._worker = error
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        """An error travels as a value, and so reaches the user without Ray's wrapping."""
         outcome: Outcomes | PopoutError
         try:
+            if isinstance(self._worker, PopoutError):
+                raise self._worker
             outcome = self._worker.run(str(batch["shard"][0]))
         except PopoutError as error:
             outcome = error

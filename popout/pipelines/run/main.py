@@ -2,32 +2,30 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
+from functools import partial
 
 from popout import __version__
 from popout.errors import PopoutError
-from popout.models import registry
-from popout.pipelines.run import engines
+from popout.pipelines.devices import Device
+from popout.pipelines.models import ModelSource
+from popout.pipelines.run.compute import Compute, Engine
 from popout.pipelines.run.listing import LISTED_SCHEMA, Listing
 from popout.pipelines.run.output import FORMAT, Output
 from popout.pipelines.run.planning import TASK_SCHEMA, Plan, Policy
 from popout.pipelines.run.products import wanted_products
 from popout.pipelines.run.rows import OK, Outcomes, failures
 from popout.pipelines.run.task import Job
-from popout.runtime import progress as display
-from popout.runtime.cores import available_cores
 from popout.runtime.journal import PASSED
 from popout.runtime.lease import Lease
+from popout.runtime.shards import map_shards
 from popout.runtime.sources.columns import Columns
 from popout.runtime.sources.source import Source
 from popout.runtime.spill import Spill
 from popout.runtime.storage import Location, Url, storage_errors
-
-Engine = Literal["auto", "ray", "local"]
 
 
 @dataclass(frozen=True)
@@ -62,6 +60,8 @@ def run(
     key_column: str | None = None,
     workers: int | None = None,
     engine: Engine = "auto",
+    device: Device = "auto",
+    address: str | None = None,
     timeout: float = 30,
     retry_failed: bool = False,
     prune: bool = False,
@@ -76,28 +76,32 @@ def run(
     Raises `PopoutError` if the run cannot finish, finds no image, or every image fails.
     """
     began, started = time.monotonic(), _now()
-    if (
-        engine not in ("auto", "ray", "local")
-        or timeout <= 0
-        or (workers is not None and workers < 1)
-    ):
-        raise PopoutError(
-            "--engine is auto, ray or local; --workers and --timeout must be above zero."
-        )
+    if timeout <= 0:
+        raise PopoutError("--timeout must be above zero.")
     products = wanted_products(write, crop, crop_size, background, masks_in_rows)
-    folder, output = registry.find(model), Output(Location.of(out))
+    chosen, output = ModelSource.of(model), Output(Location.of(out))
+    folder = chosen.folder
+    compute = Compute.choose(workers, engine, device, address, folder, progress)
     with storage_errors(f"read {Location.of(source)}"):
         inputs = Source.of(source, Columns(column, key_column))
 
     with storage_errors(f"write to {output.root}"), ExitStack() as stack:
+        compute.connect(stack)
         output.prepare(inputs)
         lease = stack.enter_context(Lease(output.leases, str(output.root)))
         earlier = output.record()
         if earlier and not overwrite:
             output.check_continues(earlier, inputs, folder, moved=source_moved, mixed=keep_old_rows)
+        if compute.address:
+            compute.check_workers(inputs, chosen, output)
         listing = Listing(stack.enter_context(Spill(LISTED_SCHEMA)))
+        spread = (
+            partial(map_shards, what="archive indexes", say=compute.say)
+            if compute.address
+            else None
+        )
         with storage_errors(f"read {inputs}"):
-            listing.extend(inputs.inputs(output.indexes, output.filter_for(inputs)))
+            listing.extend(inputs.inputs(output.indexes, output.filter_for(inputs), spread))
         if not listing.inputs:
             raise _no_images(inputs, listing.passed_over)
         if prune and listing.unlisted:
@@ -130,8 +134,12 @@ def run(
 
         counts: Outcomes = Counter()
         if plan.tasks:
-            job = Job(inputs, output, folder, products, number, timeout, tuple(plan.witnesses))
-            counts = _work(job, plan, workers, engine, progress, lease.check)
+            job = Job(inputs, output, chosen, products, number, timeout, tuple(plan.witnesses))
+            try:
+                counts = compute.work(job, plan, lease.check)
+            except KeyboardInterrupt:
+                output.journal.compact()
+                raise
         lease.check()
         output.journal.compact()
         output.tidy()
@@ -161,33 +169,6 @@ def run(
         plan.vanished,
         seconds,
     )
-
-
-def _work(
-    job: Job,
-    plan: Plan,
-    workers: int | None,
-    engine: Engine,
-    shown: bool,
-    check: Callable[[], None],
-) -> Outcomes:
-    # More workers than cores would only take turns.
-    cores = 1 if plan.tasks == 1 else min(available_cores(), workers or plan.tasks, plan.tasks)
-    share = plan.seconds / cores
-    on_ray = engine == "ray" or (engine == "auto" and share > engines.RAY_PAYS_FROM)
-    # Short shards let Ray's workers end together. Long ones cost less to hand out.
-    shards = plan.store_shards(job.output, job.run, min(max(share / 32, 0.5), 15) if on_ray else 60)
-    with display.progress(plan.tasks, shown) as show:
-
-        def advance(images: int) -> None:
-            check()
-            show(images)
-
-        try:
-            return (engines.run_on_ray if on_ray else engines.run_here)(job, shards, cores, advance)
-        except KeyboardInterrupt:
-            job.output.journal.compact()
-            raise
 
 
 def _no_images(source: Source, passed_over: int) -> PopoutError:

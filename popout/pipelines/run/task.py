@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from popout.errors import UnreadableImageError
-from popout.models.registry import ModelFolder
+from popout.pipelines.models import ModelSource
 from popout.pipelines.run.output import Output
 from popout.pipelines.run.products import Files, Products, file_name, needs_pixels
 from popout.pipelines.run.rows import FAILED, OK, Row, files_of
@@ -28,7 +28,7 @@ class Job:
 
     source: Source
     output: Output
-    model: ModelFolder
+    model: ModelSource
     products: Products
     run: int
     timeout: float
@@ -77,8 +77,8 @@ class Task:
         identity = {
             "path": item.path,
             "key": item.key,
-            "model": job.model.name,
-            "weights": job.model.weights,
+            "model": job.model.folder.name,
+            "weights": job.model.folder.weights,
             "input_size": item.size,
             "input_version": item.version,
             "origin": without_secrets(printable(os.fsdecode(item.origin))),
@@ -103,7 +103,7 @@ class Task:
         mask = None
         if self.unchanged:
             mask = (root / files["mask"]).read() if "mask" in files else old["mask_png"]
-        if not (mask or (self.unchanged and old["weights"] == job.model.weights)):
+        if not (mask or (self.unchanged and old["weights"] == job.model.folder.weights)):
             files = {}
 
         # Windows and masks in rows are cheap to make again, so only files are kept.

@@ -5,12 +5,16 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from popout.errors import PopoutError
+from popout.models.registry import ModelFolder
 from popout.pipelines.run.rows import SCHEMA, Outcomes, Row, outcomes
 from popout.pipelines.run.task import Job, Task
+from popout.runtime.batcher import Batcher
 from popout.runtime.sandbox import Sandbox
 from popout.runtime.sources.reader import Reader
 from popout.runtime.storage import REQUESTS, storage_errors
@@ -24,10 +28,15 @@ _BYTES_IN_FLIGHT = 64 * 2**20
 class Worker:
     """Threads wait on storage while a sandbox for each core computes."""
 
-    def __init__(self, job: Job, cores: int) -> None:
+    def __init__(self, job: Job, cores: int, gpu: bool = False) -> None:
         self._job = job
-        factory = "popout.pipelines.run.analysis:Analysis"
-        self._sandboxes = [Sandbox(factory, job.model, job.timeout) for _ in range(cores)]
+        factory, model = "popout.pipelines.run.analysis:Analysis", job.model.here()
+        network = _on_gpu(model) if gpu else None
+        # While one sandbox waits for the GPU, another has its core. Those that wait are a batch.
+        cores *= 2 if gpu else 1
+        self._sandboxes = [
+            Sandbox(factory, model, job.timeout, gpu, answer=network) for _ in range(cores)
+        ]
         self._idle: queue.Queue[Sandbox] = queue.Queue()
         for sandbox in self._sandboxes:
             self._idle.put(sandbox)
@@ -91,3 +100,16 @@ class Worker:
             return sandbox.call(self._job.timeout, *request)
         finally:
             self._idle.put(sandbox)
+
+
+def _on_gpu(model: ModelFolder) -> Callable[[Any], Any]:
+    """A failure of the GPU stops the run, and blames no image."""
+    from popout.models.gpu import GpuNetwork
+
+    def guarded(function: Callable[[Any], Any], argument: Any) -> Any:
+        try:
+            return function(argument)
+        except RuntimeError as error:
+            raise PopoutError(f"the GPU failed: {error}\n--device cpu does without it.") from error
+
+    return partial(guarded, Batcher(guarded(GpuNetwork, model)))

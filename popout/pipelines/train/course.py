@@ -1,15 +1,22 @@
 """How every training run begins and ends: checked samples in, a model folder out."""
 
+import functools
 import importlib.util
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from popout.errors import PopoutError
 from popout.models import registry
 from popout.models.card import render_card
+from popout.pipelines.devices import Device, takes_gpu
 from popout.pipelines.pairs import Pair, pair_by_stem, some_of
 from popout.pipelines.train.samples import Split, store_samples
-from popout.runtime.shards import Say
+from popout.runtime.cluster import ray_session
+from popout.runtime.nodes import await_room, may_grow
+from popout.runtime.probe import check_workers
+from popout.runtime.progress import Say
 from popout.runtime.stages import Stage, Stages
 from popout.runtime.storage import Location, Url, storage_errors
 
@@ -21,9 +28,12 @@ def need_torch() -> None:
         )
 
 
-def check_workers(workers: int, cores: int) -> None:
-    if not 1 <= workers <= cores:
-        raise PopoutError(f"{workers} workers need as many cores, and there are {cores}.")
+class Team(NamedTuple):
+    """The workers of Ray Train."""
+
+    cores: int
+    """Of each."""
+    gpu: bool
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,29 @@ class Course:
     @property
     def stages(self) -> Stages:
         return Stages(self.out / "stages")
+
+    @contextmanager
+    def on_ray(self, address: str | None, cores: int | None = None) -> Iterator[None]:
+        """Ray, with workers that are known to see DATA and OUT."""
+        with ray_session(cores, address):
+            check_workers([self.data], self.out, self.say)
+            yield
+
+    def team(self, workers: int, device: Device) -> Callable[[], Team]:
+        """Finds the workers of a fit. A cluster is asked only when it is time: GPUs cost money."""
+
+        @functools.cache
+        def gather() -> Team:
+            gpu, line = takes_gpu(device, True, self.say)
+            if workers < 1 or not (cores := await_room(workers, gpu, self.say)):
+                kind = "GPU" if gpu else "core"
+                raise PopoutError(f"there is no room for {workers} workers: each needs a {kind}.")
+            self.say(line)
+            return Team(cores, gpu)
+
+        if not may_grow():
+            gather()
+        return gather
 
     def samples(self, split: Split, side: int) -> Stage:
         """Read every pair, and name those that cannot be used."""

@@ -36,7 +36,9 @@ def own_rows(
 
     def share(place: int) -> pa.Table:
         table = read(files[order[place]])
-        start, end = (min(max(edge - place, 0), 1) * len(table) for edge in (first, last))
+        start, end = (
+            min(max(edge - place, Fraction(0)), Fraction(1)) * len(table) for edge in (first, last)
+        )
         return table.slice(math.floor(start), math.ceil(end) - math.floor(start))
 
     places, waiting = range(math.floor(first), math.ceil(last)), []

@@ -20,19 +20,26 @@ import torch
 from numpy.typing import NDArray
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
+from popout import __version__
 from popout.errors import PopoutError
 from popout.ops.net.learner import Learner
 from popout.ops.net.settings import Schedule
 from popout.ops.net.training import Trainer, checkpoint_weights
+from popout.pipelines.train.course import Team
 from popout.pipelines.train.feeding import ahead, own_rows
-from popout.runtime.shards import Say
+from popout.runtime.nodes import on_cpu_nodes
+from popout.runtime.probe import require_version
+from popout.runtime.progress import Say
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
+from popout.runtime.urls import without_secrets
 
 Batch = tuple[Sequence[NDArray[Any]], NDArray[Any]]
 """A network's inputs, and their targets from 0 to 255."""
 Network = TypeVar("Network", bound=torch.nn.Module)
 
+_RESTARTS = 5
+"""After a lost worker. Spot nodes that give notice are not counted."""
 _WEIGHTS = "weights.safetensors"
 _CHECKPOINT = "checkpoint.safetensors"
 
@@ -84,21 +91,30 @@ def with_fitted_weights(network: Network, fitted: Stage) -> Network:
     return network
 
 
-def fit(folder: Location, lesson: Lesson, workers: int, *, cores: int, say: Say) -> dict[str, Any]:
-    """Train, or go on from the last epoch. Returns the final checkpoint's path and scores."""
-    gpu = ray.cluster_resources().get("GPU", 0) >= workers and torch.cuda.is_available()
-    threads = min(cores // workers, 16)
-    job = _Job(folder, lesson, threads)
+def fit(
+    folder: Location, lesson: Lesson, workers: int, *, team: Callable[[], Team], say: Say
+) -> dict[str, Any]:
+    """Train, or go on from the last epoch. Returns the final checkpoint's path and scores.
+
+    `workers` multiplies the batch, and so names the stage.
+    """
+    cores, gpu = team()
+    place = {} if gpu else on_cpu_nodes()
+    job = _Job(folder, lesson, cores, __version__)
     trainer = ray.train.torch.TorchTrainer(
         lambda: job.train(),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=workers, use_gpu=gpu, resources_per_worker={"CPU": threads}
+            num_workers=workers,
+            use_gpu=gpu,
+            resources_per_worker={"CPU": cores} | place.get("resources", {}),
+            label_selector=place.get("label_selector"),
         ),
         run_config=ray.train.RunConfig(
             name="run",
             storage_path=folder.path,
             storage_filesystem=None if folder.is_local else PyFileSystem(FSSpecHandler(folder.fs)),
             checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
+            failure_config=ray.train.FailureConfig(max_failures=_RESTARTS),
         ),
     )
     with ThreadPoolExecutor(1) as relay:
@@ -108,7 +124,8 @@ def fit(folder: Location, lesson: Lesson, workers: int, *, cores: int, say: Say)
             result = trainer.fit()
         except ray.train.TrainingFailedError as error:
             raise PopoutError(
-                f"training failed; the same command goes on from the last epoch.\n{error}"
+                f"training failed; the same command goes on from the last epoch.\n"
+                f"{without_secrets(str(error))}"
             ) from error
         finally:
             ended.set()
@@ -138,9 +155,11 @@ class _Job:
     folder: Location
     lesson: Lesson
     threads: int
+    version: str
 
     def train(self) -> None:
         context, schedule = ray.train.get_context(), self.lesson.schedule
+        require_version(self.version)
         torch.set_num_threads(self.threads)
         cv2.setNumThreads(1)
         share = self.lesson.samples.result["training"]["samples"] // context.get_world_size()

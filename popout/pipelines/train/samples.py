@@ -15,7 +15,8 @@ from popout.ops.image import encode_jpeg, encode_mask, resize, shrink_to
 from popout.ops.net.augment import empty_scene
 from popout.ops.photo import Photo, read_grey
 from popout.pipelines.pairs import Pair, some_of
-from popout.runtime.shards import Say, map_shards
+from popout.runtime.progress import Say
+from popout.runtime.shards import map_shards
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
 from popout.runtime.tables import read_table, write_table

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from popout.ops.arrays import Array, Grey
 from popout.ops.image import resize, to_levels
 from popout.ops.metrics import Tally, measure
-from popout.runtime.shards import Say, map_shards
+from popout.runtime.progress import Say
+from popout.runtime.shards import map_shards
 from popout.runtime.stages import Stage
 
 Scored = Iterator[tuple[dict[str, Array], Grey]]

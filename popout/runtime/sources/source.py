@@ -22,6 +22,8 @@ from popout.runtime.sources.inputs import UNLISTED, Input, printable
 from popout.runtime.storage import FORBIDDEN, UNREADABLE, File, Location, Url, as_file, concurrently
 from popout.runtime.urls import without_secrets
 
+Spread = Callable[[Callable[[File], object], list[File]], object]
+
 _TITLE_LINES = 5
 _RANGE = re.compile(r"\{(\d+)\.\.(\d+)\}")
 
@@ -73,10 +75,13 @@ class Source:
                     raise PopoutError(f"{self} is not a whole Parquet file.") from error
         return self.file is not None and formats.suffix(self.file.path) in manifests.TEXT_SUFFIXES
 
-    def inputs(self, indexes: Location, is_output: Callable[[str], bool]) -> Iterator[Input | None]:
+    def inputs(
+        self, indexes: Location, is_output: Callable[[str], bool], spread: Spread | None = None
+    ) -> Iterator[Input | None]:
         """Every input, and None for each file that is passed over.
 
         `indexes` keeps each container's list of members, so an unchanged one is listed only once.
+        That reads all of it, so on a cluster `spread` hands the new ones to the workers.
         """
         if self.is_manifest:
             yield from self._listed()
@@ -105,6 +110,12 @@ class Source:
                     os.fsencode(file.path),
                     doubtful=doubtful,
                 )
+        if spread:
+            known = {file.path for file in indexes.files()}
+            new = [
+                file for file in containers if file.version and self._index_name(file) not in known
+            ]
+            spread(lambda file: self._index(file, indexes)[1], new)
         for inputs in concurrently(lambda file: self._members(file, indexes), containers, ahead=4):
             yield from inputs
 
@@ -148,9 +159,12 @@ class Source:
             inputs.append(_unlisted(self.name_of(file.path), file, problem))
         return inputs or [None]
 
-    def _index(self, file: File, indexes: Location) -> tuple[list[Member], str | None]:
+    def _index_name(self, file: File) -> str:
         identity = repr((str(self.root), *file, self.columns.image, self.columns.key))
-        index = indexes / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json"
+        return f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.json"
+
+    def _index(self, file: File, indexes: Location) -> tuple[list[Member], str | None]:
+        index = indexes / self._index_name(file)
         if file.version and index.exists():
             return [Member(*member) for member in index.read_json()], None
         members: list[Member] = []

@@ -12,7 +12,7 @@ from scipy.ndimage import uniform_filter
 from popout.models import registry
 from popout.models.net import NetModel
 from popout.ops.image import resize
-from popout.ops.net.export import load_weights, quantise, to_onnx
+from popout.ops.net.export import quantise, to_onnx
 from popout.ops.net.refinenet import ChainedPooling, RefineNet
 from popout.ops.net.settings import (
     Architecture,
@@ -23,6 +23,7 @@ from popout.ops.net.settings import (
 )
 from popout.ops.net.training import Trainer, trunk_features
 from popout.ops.net.transformer import SaliencyNet, structure_loss
+from popout.ops.net.weights import load_weights
 from tests.support.photos import iou, photo
 
 TINY = Architecture(trunk="vit_tiny_patch16_224", size=64, taps=(1, 2), width=64)
@@ -136,7 +137,7 @@ def test_no_pair_of_products_can_saturate_on_avx2(name):
     platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="qemu-user is missing"
 )
 def test_a_processor_without_vnni_gives_the_same_map(tmp_path):
-    model = registry.load()
+    model = registry.find("default").open()
     np.save(tmp_path / "in.npy", image := np.asarray(photo()))
     code = "import numpy, popout; numpy.save('out', popout.load().maps([numpy.load('in.npy')]))"
     line = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", code]

@@ -39,7 +39,8 @@ def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(disk, tmp_pa
     assert not list(home.iterdir()), "no token of Ray's, and no telemetry of onnxruntime's"
     assert printed.splitlines()[0] == "60 ok, 0 failed."
     assert len(printed.splitlines()) == 3
-    assert all("/60 images" in line for line in errors.splitlines())
+    assert errors.splitlines()[0] == "device: cpu"
+    assert all("/60 images" in line for line in errors.splitlines()[1:])
     alone, together = results(disk / "alone"), results(disk / "ray")
     for path, row in alone.items():
         assert together[path] | {"finished_at": None} == row | {"finished_at": None}

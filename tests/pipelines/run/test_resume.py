@@ -24,7 +24,10 @@ def other_model(tmp_path):
     onnx.save(graph, folder / "model.onnx")
     digest = hashlib.sha256((folder / "model.onnx").read_bytes()).hexdigest()
     (folder / "model.json").write_text(
-        json.dumps(registry.find("default").description | {"sha256": digest})
+        json.dumps(
+            registry.find("default").description
+            | {"sha256": digest, "files": {"model.onnx": digest}}
+        )
     )
     return folder
 

@@ -58,7 +58,7 @@ def test_training_from_dinov2_survives_a_kill(data, tmp_path):
     ):
         assert line in ended.stderr
     assert ended.stderr.count("epoch 1/5") == ended.stderr.count("epoch 5/5") == 1
-    ours = ("left out", "preparing", "epoch", "continuing", "exporting")
+    ours = ("left out", "device: cpu", "done:", "preparing", "epoch", "continuing", "exporting")
     assert [line for line in ended.stderr.splitlines() if not line.startswith(ours)] == []
     checks = json.loads((out / "model.json").read_text())["validation"]
     assert checks["int8"]["max_f_pr"] > 0.6

@@ -1,6 +1,7 @@
 """The stages that fit a saliency network: its start, a frozen trunk's features, and the fit."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -14,19 +15,21 @@ from popout.ops.arrays import Array
 from popout.ops.image import resize
 from popout.ops.metrics import Tally, measure
 from popout.ops.net.augment import vary
-from popout.ops.net.export import load_weights
 from popout.ops.net.networks import Network, build
 from popout.ops.net.settings import AnyArchitecture, Schedule, architecture_from_json
 from popout.ops.net.training import Trainer, trunk_features
 from popout.ops.net.transformer import SaliencyNet
+from popout.ops.net.weights import load_weights
 from popout.pipelines.train import fitting
+from popout.pipelines.train.course import Team
 from popout.pipelines.train.samples import (
     decode_scene,
     read_shard,
     shard_samples,
     validation_samples,
 )
-from popout.runtime.shards import Say, store_shards
+from popout.runtime.progress import Say
+from popout.runtime.shards import store_shards
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
 from popout.runtime.tables import array_column, column_array, encode_table, read_table
@@ -85,11 +88,11 @@ def fit(
     schedule: Schedule,
     workers: int,
     *,
-    cores: int,
+    team: Callable[[], Team],
     say: Say,
 ) -> dict[str, Any]:
     return fitting.fit(
-        folder, _Lesson(samples, start, features, schedule), workers, cores=cores, say=say
+        folder, _Lesson(samples, start, features, schedule), workers, team=team, say=say
     )
 
 

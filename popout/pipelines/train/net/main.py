@@ -6,11 +6,12 @@ from typing import Any
 from popout.errors import PopoutError
 from popout.models import registry
 from popout.ops.net.settings import Architecture, architecture_from_json
-from popout.pipelines.train.course import Course, check_workers, need_torch
+from popout.pipelines.devices import Device, check_device
+from popout.pipelines.models import find_network
+from popout.pipelines.train.course import Course, need_torch
 from popout.pipelines.train.net.recipe import PRESETS, Recipe
 from popout.pipelines.train.recipe import changed_by, preset_named
-from popout.runtime.cluster import ray_session
-from popout.runtime.shards import Say
+from popout.runtime.progress import Say
 from popout.runtime.storage import Url, storage_errors
 
 
@@ -22,6 +23,8 @@ def train_net(
     recipe: Url | None = None,
     init: str | None = None,
     workers: int = 1,
+    device: Device = "auto",
+    address: str | None = None,
     say: Say = lambda line: None,
 ) -> dict[str, Any]:
     """Train the saliency network on `data`, and make `out` a model folder. Returns its description.
@@ -29,7 +32,8 @@ def train_net(
     The same call again continues from the last finished stage or epoch.
     """
     need_torch()
-    parent = registry.find_network(init) if init else None
+    check_device(device)
+    parent = find_network(init) if init else None
     settings = _settings(preset, recipe, parent)
     course = Course.begin(data, out, say)
 
@@ -40,8 +44,8 @@ def train_net(
     with storage_errors(f"train into {course.out}"):
         origin = parent.weights if parent else None
         start = stages.run("start", store_start, shape, schedule.seed, origin, parent=parent)
-        with ray_session() as cores:
-            check_workers(workers, cores)
+        with course.on_ray(address):
+            team = course.team(workers, device)
             samples = course.samples(settings.data, 2 * shape.size)
             features = None
             if schedule.frozen and isinstance(shape, Architecture):
@@ -50,7 +54,7 @@ def train_net(
                     "features", cache_features, samples, start, schedule.empty_scenes, say=say
                 )
             fitted = stages.run(
-                "fit", fit, samples, start, features, schedule, workers, cores=cores, say=say
+                "fit", fit, samples, start, features, schedule, workers, team=team, say=say
             )
         say("exporting, and scoring the validation images")
         exported = stages.run("export", export, start, fitted, samples)

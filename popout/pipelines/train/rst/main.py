@@ -6,6 +6,7 @@ from typing import Any
 from popout.models import registry
 from popout.models.rst import RstModel, proposal_network
 from popout.ops.rst.settings import Features, Inference
+from popout.pipelines.models import find_network
 from popout.pipelines.train.course import Course
 from popout.pipelines.train.recipe import changed_by, preset_named
 from popout.pipelines.train.rst.patches import fit_ranges, sample_patches, take_census
@@ -13,8 +14,7 @@ from popout.pipelines.train.rst.recipe import PRESETS
 from popout.pipelines.train.rst.trees import grow_trees, store_forest
 from popout.pipelines.train.samples import STORED_SIDE, shard_samples
 from popout.pipelines.train.scoring import Scored, score_maps
-from popout.runtime.cluster import ray_session
-from popout.runtime.shards import Say
+from popout.runtime.progress import Say
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location, Url, storage_errors
 from popout.runtime.tables import read_arrays
@@ -28,13 +28,14 @@ def train_rst(
     recipe: Url | None = None,
     network: Url = "default",
     workers: int | None = None,
+    address: str | None = None,
     say: Say = lambda line: None,
 ) -> dict[str, Any]:
     """Grow a forest on `data`, and make `out` a model that takes its proposals from `network`.
 
     Returns the model's description. The same call again continues from the last shard or tree.
     """
-    parent = registry.find_network(network)
+    parent = find_network(network)
     settings = changed_by(recipe, preset_named(PRESETS, preset))
     settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
     features = settings.features
@@ -42,13 +43,13 @@ def train_rst(
     course = Course.begin(data, out, say)
     stages = course.stages
 
-    with storage_errors(f"train into {course.out}"), ray_session(workers):
+    with storage_errors(f"train into {course.out}"), course.on_ray(address, workers):
         samples = course.samples(settings.data, STORED_SIDE)
         proposer = course.network(parent)
         trunk = proposer if features.kind == "trunk" else None
         say("sampling patches")
         census = stages.run("census", take_census, samples, features.scales, say=say)
-        ranges = stages.run("ranges", fit_ranges, samples, features, trunk)
+        ranges = stages.run("ranges", fit_ranges, samples, features, trunk, say=say)
         patches = stages.run(
             "patches",
             sample_patches,
@@ -106,7 +107,7 @@ def _score(
             (network.folder / registry.GRAPH).read(),
             read_arrays(forest.folder / registry.FOREST),
         )
-        model = RstModel(graph, arrays, features, inference)
+        model = RstModel(proposal_network(graph, features), arrays, features, inference)
         for _, image, mask in shard_samples(samples.folder / file):
             yield model.detect(image).stages(), mask
 

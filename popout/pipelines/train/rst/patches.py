@@ -18,7 +18,8 @@ from popout.ops.rst.patterns import cut
 from popout.ops.rst.settings import Features, Quotas
 from popout.ops.rst.windows import KINDS, WORKING_SIDE, binary, patch_kinds, share_out
 from popout.pipelines.train.samples import name_hash, read_shard, shard_samples
-from popout.runtime.shards import Say, store_shards
+from popout.runtime.progress import Say
+from popout.runtime.shards import store_shards
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
 from popout.runtime.tables import array_column, encode_arrays, encode_table, read_arrays
@@ -27,10 +28,13 @@ RANGES = "ranges.npz"
 _RANGE_IMAGES = 64
 
 
-def fit_ranges(folder: Location, samples: Stage, features: Features, network: Stage | None) -> None:
+def fit_ranges(
+    folder: Location, samples: Stage, features: Features, network: Stage | None, *, say: Say
+) -> None:
     """Find each feature's usual range, on the first few training images."""
 
-    def fit(files: list[str]) -> bytes:
+    def fit(_: str) -> bytes:
+        files = samples.result["training"]["files"]
         every = itertools.chain.from_iterable(
             shard_samples(samples.folder / file) for file in files
         )
@@ -40,7 +44,8 @@ def fit_ranges(folder: Location, samples: Stage, features: Features, network: St
         )
         return encode_arrays(components=describer.components, ranges=describer.ranges)
 
-    (folder / RANGES).write(fit(samples.result["training"]["files"]))
+    # On a worker, whose one thread sums in the same order on any cluster.
+    store_shards(folder, fit, [RANGES], "ranges", say)
 
 
 def take_census(folder: Location, samples: Stage, scales: tuple[float, ...], *, say: Say) -> None:

@@ -1,8 +1,5 @@
 """The stages that grow the trees, a Ray task each, and pack them into a forest."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 
 from popout.models import registry
@@ -12,7 +9,8 @@ from popout.ops.rst.patterns import BYTES
 from popout.ops.rst.settings import Growth
 from popout.ops.rst.tree import Tree, grow_tree
 from popout.pipelines.train.rst.patches import RANGES
-from popout.runtime.shards import Say, counted
+from popout.runtime.progress import Say
+from popout.runtime.shards import map_sharing
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location, concurrently
 from popout.runtime.tables import column_array, encode_arrays, read_arrays, read_table
@@ -28,31 +26,19 @@ def read_patches(file: Location, width: int) -> tuple[Array, Array]:
 
 def grow_trees(folder: Location, patches: Stage, growth: Growth, *, say: Say) -> list[str]:
     """Store each tree that an earlier attempt has not. Returns their files' names."""
-    import ray
 
     def grow(number: int, *pool: tuple[Array, Array]) -> None:
         (folder / names[number]).write(encode_arrays(**grow_tree(pool, growth, number)._asdict()))
-
-    def finished(tasks: list[Any]) -> Iterator[None]:
-        while tasks:
-            (task,), tasks = ray.wait(tasks)
-            yield ray.get(task)
 
     names = [f"{number:04}.npz" for number in range(growth.trees)]
     present = {file.path for file in folder.files()}
     missing = [number for number, name in enumerate(names) if name not in present]
     if len(missing) < len(names):
         say(f"continuing after {len(names) - len(missing)} of {len(names)} trees")
-    if missing:
-        # Ray's object store holds the pool once a node, and each task maps it without a copy.
-        loader, grower = ray.remote(read_patches), ray.remote(grow)
-        pool = [
-            loader.remote(patches.folder / file, patches.result["features"])
-            for file in patches.result["files"]
-        ]
-        tasks = [grower.remote(number, *pool) for number in missing]
-        for _ in counted(finished(tasks), len(tasks), "trees", say):
-            pass
+    width, files = patches.result["features"], patches.result["files"]
+    map_sharing(
+        grow, missing, lambda file: read_patches(patches.folder / file, width), files, "trees", say
+    )
     return names
 
 

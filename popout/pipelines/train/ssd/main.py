@@ -8,14 +8,15 @@ import numpy as np
 
 from popout.models import registry
 from popout.models.ssd import Trunk
-from popout.pipelines.train.course import Course, check_workers, need_torch
+from popout.pipelines.devices import Device, check_device
+from popout.pipelines.models import find_network
+from popout.pipelines.train.course import Course, need_torch
 from popout.pipelines.train.recipe import changed_by, preset_named
 from popout.pipelines.train.samples import STORED_SIDE
 from popout.pipelines.train.ssd.patches import cache_tokens, extract_proposals, sample_patches
 from popout.pipelines.train.ssd.recipe import PRESETS
 from popout.pipelines.train.ssd.refinement import fit_fusion, score, store_maps
-from popout.runtime.cluster import ray_session
-from popout.runtime.shards import Say
+from popout.runtime.progress import Say
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Url, storage_errors
 
@@ -28,6 +29,8 @@ def train_ssd(
     recipe: Url | None = None,
     network: Url = "default",
     workers: int = 1,
+    device: Device = "auto",
+    address: str | None = None,
     say: Say = lambda line: None,
 ) -> dict[str, Any]:
     """Train the shape network on `data`, and make `out` a model folder. Returns its description.
@@ -36,9 +39,10 @@ def train_ssd(
     continues from the last shard or epoch.
     """
     need_torch()
+    check_device(device)
     settings = changed_by(recipe, preset_named(PRESETS, preset))
     shape, schedule, empty = settings.network, settings.training, settings.training.empty_scenes
-    parent = None if shape.backbone else registry.find_network(network)
+    parent = None if shape.backbone else find_network(network)
     if parent:
         settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
     course = Course.begin(data, out, say)
@@ -53,8 +57,8 @@ def train_ssd(
             trunk = stages.run("backbone", export_backbone, shape.backbone, shape.size)
         tokens_shape = _tokens_shape(trunk, parent)
         start = stages.run("start", store_start, shape, tokens_shape[1], schedule.seed)
-        with ray_session() as cores:
-            check_workers(workers, cores)
+        with course.on_ray(address):
+            team = course.team(workers, device)
             samples = course.samples(settings.data, STORED_SIDE)
             proposals = tokens = fusion = None
             if shape.output != "fcn":
@@ -88,7 +92,7 @@ def train_ssd(
             if proposals and patches.result["patches"] < settings.patches.count:
                 say(f"short of patches: these images give {patches.result['patches']:,}")
             lesson = ShapeLesson(samples, patches, tokens, tokens_shape, start, shape, schedule)
-            fitted = stages.run("fit", fit, lesson, workers, cores=cores, say=say)
+            fitted = stages.run("fit", fit, lesson, workers, team=team, say=say)
             say("exporting, and scoring the validation images")
             head = stages.run("export", export, lesson, fitted)
             maps = stages.run(

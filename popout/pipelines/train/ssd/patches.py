@@ -18,7 +18,8 @@ from popout.ops.ssd.search import selective_search
 from popout.ops.ssd.settings import WORKING_SIDE, Patches, Search
 from popout.ops.ssd.shapes import encode, relative, whole_image
 from popout.pipelines.train.samples import name_hash, shard_samples
-from popout.runtime.shards import Say, store_shards
+from popout.runtime.progress import Say
+from popout.runtime.shards import store_shards
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
 from popout.runtime.tables import array_column, encode_table, read_table

@@ -15,7 +15,8 @@ from popout.ops.ssd.settings import WORKING_SIDE, Search, ShapeArchitecture
 from popout.pipelines.train.samples import shard_samples
 from popout.pipelines.train.scoring import Scored, score_maps
 from popout.pipelines.train.ssd.patches import read_proposals
-from popout.runtime.shards import Say, map_shards, store_shards
+from popout.runtime.progress import Say
+from popout.runtime.shards import map_shards, store_shards
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
 from popout.runtime.tables import array_column, encode_table, read_table

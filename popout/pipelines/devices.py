@@ -1,0 +1,63 @@
+"""Choosing between the CPU and a GPU."""
+
+import importlib.util
+import os
+from typing import Literal
+
+from popout.errors import PopoutError
+from popout.runtime.nodes import await_room, live_nodes
+from popout.runtime.probe import on_workers
+from popout.runtime.progress import Say
+
+Device = Literal["auto", "cpu", "cuda"]
+
+_DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")
+
+
+def check_device(device: str) -> None:
+    if device not in ("auto", "cpu", "cuda"):
+        raise PopoutError("--device is auto, cpu or cuda.")
+
+
+def gpu_problem() -> str | None:
+    """Why this process cannot use a GPU, and the fix."""
+    if not all(importlib.util.find_spec(name) for name in ("torch", "timm")):
+        return "the `gpu` extra is not installed. In popout's checkout: pip install '.[gpu]'"
+    import torch
+
+    if torch.cuda.is_available():
+        return None
+    if torch.version.cuda is None:
+        return "this build of torch has no CUDA. Install one that has, from pytorch.org"
+    return (
+        "torch finds no NVIDIA GPU. Check that `nvidia-smi` lists one, "
+        "and in a container pass --gpus all"
+    )
+
+
+def takes_gpu(device: Device, on_ray: bool, say: Say) -> tuple[bool, str]:
+    """Whether the work goes to GPUs, and a line that says so.
+
+    `auto` takes the GPUs that are there, and never has the autoscaler launch one.
+    """
+    if device == "cpu":
+        return False, "device: cpu"
+    if device == "auto" and not (
+        any(shape.gpus for shape in live_nodes().values())
+        if on_ray
+        else any(map(os.path.exists, _DRIVER_FILES))
+    ):
+        return False, "device: cpu"
+    if on_ray and not await_room(1, True, say):
+        raise PopoutError(
+            "--device cuda needs a GPU, and this Ray has none and launches none.\n"
+            "Check that `nvidia-smi` lists one, or add a GPU node type. Or pass --device cpu."
+        )
+    if on_ray:
+        (problem,) = on_workers(gpu_problem, [{"num_cpus": 0, "num_gpus": 1}], say)
+    else:
+        problem = gpu_problem()
+    if problem and device == "cuda":
+        where = "the GPU worker" if on_ray else "this machine"
+        raise PopoutError(f"--device cuda cannot run on {where}: {problem}.\nOr pass --device cpu.")
+    return not problem, f"device: cpu, because {problem}" if problem else "device: cuda"

@@ -1,0 +1,113 @@
+"""Where a run's work is done: here, on a private Ray or on a cluster; on CPUs or on GPUs."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from popout.errors import PopoutError
+from popout.models.registry import ModelFolder
+from popout.pipelines.devices import Device, check_device, takes_gpu
+from popout.pipelines.models import ModelSource
+from popout.pipelines.run import engines
+from popout.pipelines.run.output import Output
+from popout.pipelines.run.planning import Plan
+from popout.pipelines.run.rows import Outcomes
+from popout.pipelines.run.task import Job
+from popout.runtime import progress as display
+from popout.runtime.cluster import cluster_address, ray_session
+from popout.runtime.cores import available_cores
+from popout.runtime.probe import check_workers
+from popout.runtime.sources.source import Source
+from popout.runtime.storage import Location
+
+Engine = Literal["auto", "ray", "local"]
+
+RAY_PAYS_FROM = 30.0
+"""Seconds of work for each core, below which starting Ray or CUDA would be much of the run."""
+
+
+@dataclass(frozen=True)
+class Compute:
+    workers: int | None
+    engine: Engine
+    device: Device
+    address: str | None
+    """Of the cluster, if the run is on one."""
+    shown: bool
+
+    @classmethod
+    def choose(
+        cls,
+        workers: int | None,
+        engine: Engine,
+        device: Device,
+        address: str | None,
+        model: ModelFolder,
+        shown: bool,
+    ) -> Self:
+        check_device(device)
+        if engine not in ("auto", "ray", "local") or (workers is not None and workers < 1):
+            raise PopoutError("--engine is auto, ray or local, and --workers must be above zero.")
+        if engine == "local" and address not in (None, "local"):
+            raise PopoutError("--engine local runs on this machine, so it takes no --address.")
+        if model.architecture is None:
+            if device == "cuda":
+                raise PopoutError(
+                    f"{model.name} has its own backbone, which runs only with --device cpu."
+                )
+            device = "cpu"
+        return cls(
+            workers, engine, device, None if engine == "local" else cluster_address(address), shown
+        )
+
+    def say(self, line: str) -> None:
+        if self.shown:
+            display.say(line)
+
+    def connect(self, stack: ExitStack) -> None:
+        """Join the cluster, if there is one. A GPU that was asked for must be there to be had."""
+        if self.address:
+            stack.enter_context(ray_session(self.workers, self.address))
+        if self.device == "cuda":
+            takes_gpu("cuda", bool(self.address), self.say)
+
+    def check_workers(self, source: Source, model: ModelSource, output: Output) -> None:
+        # A list of URLs is the driver's alone to read.
+        reads = (
+            []
+            if source.is_manifest
+            else [source.root / source.file.path if source.file else source.root]
+        )
+        if model.own_path:
+            reads.append(Location.of(model.own_path))
+        check_workers(reads, output.root, self.say)
+
+    def work(self, job: Job, plan: Plan, check: Callable[[], None]) -> Outcomes:
+        # More workers than cores would only take turns.
+        cores = (
+            1 if plan.tasks == 1 else min(available_cores(), self.workers or plan.tasks, plan.tasks)
+        )
+        small = plan.seconds / cores <= RAY_PAYS_FROM and not self.address
+        on_ray = self.engine == "ray" or (self.engine == "auto" and not small)
+        with ExitStack() as stack:
+            if on_ray and not self.address:
+                stack.enter_context(ray_session(cores, "local"))
+                self.check_workers(job.source, job.model, job.output)  # It may be the caller's.
+            gpu, line = takes_gpu(
+                "cpu" if small and self.device == "auto" else self.device, on_ray, self.say
+            )
+            self.say(line)
+            pool = engines.Pool.fit(self.workers, gpu) if on_ray else None
+            shards = plan.store_shards(
+                job.output, job.run, pool.shard_seconds(plan.seconds) if pool else 60
+            )
+            show = stack.enter_context(display.progress(plan.tasks, self.shown))
+
+            def advance(images: int) -> None:
+                check()
+                show(images)
+
+            if pool:
+                return engines.run_on_ray(job, shards, pool, advance)
+            return engines.run_here(job, shards, cores, gpu, advance)
