@@ -77,7 +77,11 @@ def driver(count: int) -> None:
         seconds = engines.Pool(False, 1, CORES, None).shard_seconds(plan.seconds)
         shards = plan.store_shards(output, 1, seconds)
         engines.run_on_ray(
-            output, shards, engines.Pool.fit(None, False), lambda images: None, Recorder
+            output,
+            shards,
+            engines.Pool.fit(None, False, plan.seconds),
+            lambda images: None,
+            Recorder,
         )
         output.journal.compact()
         wall, own = time.perf_counter() - began, time.process_time() - used

@@ -5,7 +5,7 @@ import os
 from typing import Literal
 
 from popout.errors import PopoutError
-from popout.runtime.nodes import await_room, live_nodes
+from popout.runtime.nodes import await_room
 from popout.runtime.probe import on_workers
 from popout.runtime.progress import Say
 
@@ -35,18 +35,21 @@ def gpu_problem() -> str | None:
     )
 
 
-def takes_gpu(device: Device, on_ray: bool, say: Say) -> tuple[bool, str]:
+def _free_gpus(on_ray: bool) -> float:
+    """Here it only looks for a driver, because importing torch takes seconds."""
+    if not on_ray:
+        return any(map(os.path.exists, _DRIVER_FILES))
+    import ray
+
+    return float(ray.available_resources().get("GPU", 0))
+
+
+def takes_gpu(device: Device, on_ray: bool, say: Say, workers: int = 1) -> tuple[bool, str]:
     """Whether the work goes to GPUs, and a line that says so.
 
-    `auto` takes the GPUs that are there, and never has the autoscaler launch one.
+    `auto` takes the GPUs that are there and free, if there is one for each of the `workers`.
     """
-    if device == "cpu":
-        return False, "device: cpu"
-    if device == "auto" and not (
-        any(shape.gpus for shape in live_nodes().values())
-        if on_ray
-        else any(map(os.path.exists, _DRIVER_FILES))
-    ):
+    if device == "cpu" or (device == "auto" and _free_gpus(on_ray) < workers):
         return False, "device: cpu"
     if on_ray and not await_room(1, True, say):
         raise PopoutError(

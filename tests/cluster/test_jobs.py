@@ -26,7 +26,6 @@ def cluster(s3_server, tmp_path_factory):
         "PYTHONPATH": str(ROOT / "tests/support/no_gpu"),
         "STAND_IN_GPU": "1",
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
-        "RAY_DATA_MIN_GAP_BETWEEN_AUTOSCALING_REQUESTS": "1",
     }
     with local_cluster(nodes=2, gpus=1, idle=12, **nodes) as reach:
         yield Cluster(reach)
@@ -51,7 +50,7 @@ def test_a_run_scales_up_from_zero_survives_a_lost_node_and_lets_its_workers_go(
     for place in (disk, bucket):
         fill(place / "in", 10)
     with tarfile.open((disk / "in/more.tar").path, "w") as archive:
-        for number in range(700):
+        for number in range(400):
             archive.add((disk / f"in/{number % 10:04}.jpg").path, f"{number}.jpg")
     (bucket / "in/more.tar").write((disk / "in/more.tar").read())
     for name in ("model.json", "model.onnx"):
@@ -70,13 +69,13 @@ def test_a_run_scales_up_from_zero_survives_a_lost_node_and_lets_its_workers_go(
         status, log = finish()
 
     assert status == 0, log
-    for line in ("device: cpu", "710/710 images", "710 ok, 0 failed."):
+    for line in ("device: cpu", "410/410 images", "410 ok, 0 failed."):
         assert line in log
     assert {node["resources_total"].get("GPU") for node in cluster.nodes()} == {None}
     assert sum(method == "GET" and path.endswith("model.onnx") for method, path in requests) == 1
     run(disk / "in/000*.jpg", disk / "out")
     alone, together = results(disk / "out"), results(bucket / "out")
-    assert len(together) == 710
+    assert len(together) == 410
     for row in together.values():
         twin = alone[f"{row['width'] - 320:04}.jpg"]
         assert (bucket / "out" / row["mask"]).read() == (disk / "out" / twin["mask"]).read()

@@ -1,6 +1,6 @@
 """Where a run's work is done: here, on a private Ray or on a cluster; on CPUs or on GPUs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -17,7 +17,9 @@ from popout.pipelines.run.task import Job
 from popout.runtime import progress as display
 from popout.runtime.cluster import cluster_address, ray_session
 from popout.runtime.cores import available_cores
+from popout.runtime.nodes import on_cpu_nodes
 from popout.runtime.probe import check_workers
+from popout.runtime.sources.inputs import Input
 from popout.runtime.sources.source import Source
 from popout.runtime.storage import Location
 
@@ -72,15 +74,15 @@ class Compute:
         if self.device == "cuda":
             takes_gpu("cuda", bool(self.address), self.say)
 
-    def check_workers(self, source: Source, model: ModelSource, output: Output) -> None:
-        # A list of URLs is the driver's alone to read.
-        reads = (
-            []
-            if source.is_manifest
-            else [source.root / source.file.path if source.file else source.root]
-        )
-        if model.own_path:
-            reads.append(Location.of(model.own_path))
+    def check_workers(
+        self, source: Source, model: ModelSource, output: Output, listed: Sequence[Input] = ()
+    ) -> None:
+        """Workers never read a manifest, so a few of the inputs that it `listed` stand for it."""
+        reads = [Location.of(model.own_path)] if model.own_path else []
+        if source.is_manifest:
+            reads += [source.locate(item.origin) for item in listed if item.size > 0][:3]
+        else:
+            reads.append(source.root / source.file.path if source.file else source.root)
         check_workers(reads, output.root, self.say)
 
     def work(self, job: Job, plan: Plan, check: Callable[[], None]) -> Outcomes:
@@ -91,14 +93,14 @@ class Compute:
         small = plan.seconds / cores <= RAY_PAYS_FROM and not self.address
         on_ray = self.engine == "ray" or (self.engine == "auto" and not small)
         with ExitStack() as stack:
-            if on_ray and not self.address:
-                stack.enter_context(ray_session(cores, "local"))
-                self.check_workers(job.source, job.model, job.output)  # It may be the caller's.
-            gpu, line = takes_gpu(
-                "cpu" if small and self.device == "auto" else self.device, on_ray, self.say
-            )
+            if on_ray:
+                stack.enter_context(ray_session(self.workers, self.address or "local"))
+                self.check_workers(job.source, job.model, job.output, job.witnesses)
+            # Beside CPU nodes, a few GPUs would be the slower choice.
+            stays = self.device == "auto" and (small or (on_ray and on_cpu_nodes()))
+            gpu, line = takes_gpu("cpu" if stays else self.device, on_ray, self.say)
             self.say(line)
-            pool = engines.Pool.fit(self.workers, gpu) if on_ray else None
+            pool = engines.Pool.fit(self.workers, gpu, plan.seconds) if on_ray else None
             shards = plan.store_shards(
                 job.output, job.run, pool.shard_seconds(plan.seconds) if pool else 60
             )

@@ -1,6 +1,7 @@
 """Two ways to get a run's shards done: here, or by Ray Data on a pool of actors."""
 
 import contextlib
+import math
 import pickle
 from collections import Counter
 from collections.abc import Callable
@@ -37,26 +38,33 @@ class Pool:
     gpu: bool
     cores: int
     """Of each actor."""
-    now: int
-    """How many fit on the nodes that are up."""
+    wanted: int
+    """How many are asked for at once. Those that do not fit make the autoscaler launch nodes."""
     most: int | None
     """The user's limit."""
 
     @classmethod
-    def fit(cls, workers: int | None, gpu: bool) -> Self:
+    def fit(cls, workers: int | None, gpu: bool, seconds: float) -> Self:
+        """For this many `seconds` of one core's work."""
         nodes = live_nodes().values()
         now = max(sum(shape.gpus if gpu else shape.cpus for shape in nodes), 1)
         cores = max(cores_for_each(now, gpu, nodes), 1) if gpu else 1
         cores = min(cores, workers or cores)
-        return cls(gpu, cores, now, workers and workers // cores)
+        most = workers and workers // cores
+        # A new node is worth its start if each of its actors gets a minute of work.
+        worth = min(math.ceil(seconds / _speed(gpu, cores) / 60) + (not gpu), _LARGE_CLUSTER)
+        wanted = max(now, worth if may_grow() else 0)
+        return cls(gpu, cores, min(wanted, most or wanted), most)
 
-    def shard_seconds(self, total: float) -> float:
+    def shard_seconds(self, seconds: float) -> float:
         """One core's work in a shard. Short ones end together; long ones cost less to hand out."""
-        speed = self.cores * _GPU_SPEED_UP if self.gpu else 1
-        # A cluster is worth growing until a minute of work is left for each actor.
-        actors = max(self.now, min(total / speed / 60, _LARGE_CLUSTER) * may_grow())
-        actors = min(actors, self.most or actors)
-        return speed * max(min(total / speed / actors / 32, 15), 0.5, actors / _SHARDS_A_SECOND)
+        speed = _speed(self.gpu, self.cores)
+        each = seconds / speed / self.wanted
+        return speed * max(min(each / 32, 15), 0.5, self.wanted / _SHARDS_A_SECOND)
+
+
+def _speed(gpu: bool, cores: int) -> int:
+    return cores * _GPU_SPEED_UP if gpu else 1
 
 
 def run_on_ray(
@@ -79,9 +87,9 @@ def run_on_ray(
         num_cpus=pool.cores,
         num_gpus=int(pool.gpu),
         **({} if pool.gpu else on_cpu_nodes()),
-        compute=ray.data.ActorPoolStrategy(
-            min_size=1, initial_size=min(pool.now, most), max_size=most
-        ),
+        # Left to grow the pool, Ray Data notices a node only every 20 s. And once its request
+        # outgrows the cluster's limit, the autoscaler ignores all of it.
+        compute=ray.data.ActorPoolStrategy(min_size=min(pool.wanted, most), max_size=most),
     )
     counts: Outcomes = Counter()
     for batch in dataset.iter_batches(batch_size=1, prefetch_batches=0):

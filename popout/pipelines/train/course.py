@@ -38,15 +38,21 @@ class Team(NamedTuple):
 
 @dataclass(frozen=True)
 class Course:
+    kind: str
     data: Location
     out: Location
     pairs: list[Pair]
     say: Say
 
     @classmethod
-    def begin(cls, data: Url, out: Url, say: Say) -> Self:
+    def begin(cls, kind: str, data: Url, out: Url, say: Say) -> Self:
         """Pair the images with their masks, and name those that have no partner."""
-        source = Location.of(data)
+        source, target = Location.of(data), Location.of(out)
+        with storage_errors(f"read {target}"):
+            file = target / registry.DESCRIPTION
+            held = registry.describe(file.read(), str(target))["kind"] if file.exists() else kind
+        if held != kind:
+            raise PopoutError(f"{target} holds a model from `train {held}`. Choose another folder.")
         with storage_errors(f"read {source}"):
             pairing = pair_by_stem(source / "images", source / "masks")
         for what, names in (
@@ -55,7 +61,7 @@ class Course:
         ):
             if names:
                 say(f"left out, {what}: {some_of(names)}")
-        return cls(source, Location.of(out), pairing.pairs, say)
+        return cls(kind, source, target, pairing.pairs, say)
 
     @property
     def stages(self) -> Stages:
@@ -73,7 +79,7 @@ class Course:
 
         @functools.cache
         def gather() -> Team:
-            gpu, line = takes_gpu(device, True, self.say)
+            gpu, line = takes_gpu(device, True, self.say, workers)
             if workers < 1 or not (cores := await_room(workers, gpu, self.say)):
                 kind = "GPU" if gpu else "core"
                 raise PopoutError(f"there is no room for {workers} workers: each needs a {kind}.")
@@ -104,7 +110,6 @@ class Course:
 
     def publish(
         self,
-        kind: str,
         files: dict[str, bytes],
         samples: Stage,
         recipe: Any,
@@ -117,7 +122,7 @@ class Course:
         """
         tables = asdict(recipe)
         description = {
-            **registry.identify(kind, files, [tables[name] for name in shaping]),
+            **registry.identify(self.kind, files, [tables[name] for name in shaping]),
             "samples": samples.result["training"]["samples"],
             "recipe": tables,
             **facts,

@@ -1,12 +1,10 @@
 """The loop that fits any network, on the workers of Ray Train."""
 
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import cv2
@@ -42,6 +40,7 @@ _RESTARTS = 5
 """After a lost worker. Spot nodes that give notice are not counted."""
 _WEIGHTS = "weights.safetensors"
 _CHECKPOINT = "checkpoint.safetensors"
+_SCORES = "scores.json"
 
 
 class Lesson(Protocol):
@@ -113,7 +112,6 @@ def fit(
             name="run",
             storage_path=folder.path,
             storage_filesystem=None if folder.is_local else PyFileSystem(FSSpecHandler(folder.fs)),
-            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
             failure_config=ray.train.FailureConfig(max_failures=_RESTARTS),
         ),
     )
@@ -121,7 +119,7 @@ def fit(
         ended = threading.Event()
         relay.submit(_relay_log, folder / "log.json", say, ended)
         try:
-            result = trainer.fit()
+            trainer.fit()
         except ray.train.TrainingFailedError as error:
             raise PopoutError(
                 f"training failed; the same command goes on from the last epoch.\n"
@@ -129,12 +127,7 @@ def fit(
             ) from error
         finally:
             ended.set()
-    assert result.checkpoint is not None
-    assert result.metrics is not None
-    return {
-        "checkpoint": f"run/{Path(result.checkpoint.path).name}/{_CHECKPOINT}",
-        "validation": result.metrics,
-    }
+    return {"checkpoint": _CHECKPOINT, "validation": (folder / _SCORES).read_json()}
 
 
 def _relay_log(log: Location, say: Say, ended: threading.Event) -> None:
@@ -172,9 +165,8 @@ class _Job:
             ray.train.torch.get_device(),
             ray.train.torch.prepare_model,
         )
-        if checkpoint := ray.train.get_checkpoint():
-            with checkpoint.as_directory() as directory:
-                trainer.restore(Path(directory, _CHECKPOINT).read_bytes())
+        if (self.folder / _CHECKPOINT).exists():
+            trainer.restore((self.folder / _CHECKPOINT).read())
             self._log(f"continuing after epoch {trainer.step // steps}")
 
         for epoch in range(trainer.step // steps + 1, schedule.epochs + 1):
@@ -206,16 +198,15 @@ class _Job:
         return ahead(make, zip(range(steps), tables, strict=False), self.threads * on_gpu)
 
     def _finish_epoch(self, trainer: Trainer, epoch: int, loss: float) -> None:
+        """One write replaces the checkpoint.
+
+        Ray Train's own bookkeeping takes several, and a kill between them can strand the run.
+        """
         if ray.train.get_context().get_world_rank() != 0:
-            ray.train.report({})
             return
         scores, words = self.lesson.validate(trainer)
-        with tempfile.TemporaryDirectory() as directory:
-            Path(directory, _CHECKPOINT).write_bytes(trainer.checkpoint())
-            ray.train.report(
-                {"epoch": epoch, "loss": loss, **scores},
-                ray.train.Checkpoint.from_directory(directory),
-            )
+        (self.folder / _SCORES).write_json({"epoch": epoch, "loss": loss, **scores})
+        (self.folder / _CHECKPOINT).write(trainer.checkpoint())
         self._log(f"epoch {epoch}/{self.lesson.schedule.epochs}: loss {loss:.3f}; {words}")
 
     def _log(self, line: str) -> None:

@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import popout
+from popout.models import registry
 from popout.ops.image import resize
 from popout.runtime.storage import Location
 from tests.support.photos import encode, iou, photo
@@ -126,6 +127,12 @@ def test_masks_without_objects_are_refused(disk, own_ray):
         )
     with pytest.raises(popout.PopoutError, match="no training mask has a salient pixel"):
         popout.train_rst((disk / "data").path, (disk / "out").path, preset="quick")
+
+
+def test_another_kind_of_model_is_not_overwritten(tmp_path):
+    folder = shutil.copytree(registry.find("default").path, tmp_path / "mine")
+    with pytest.raises(popout.PopoutError, match="holds a model from `train net`"):
+        popout.train_rst(tmp_path, folder)
 
 
 def test_only_a_plain_network_makes_proposals(tmp_path):

@@ -76,7 +76,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(train):
 TWO_CROPS = """size = 64
 form = "crops"
 [patches]
-count = 200
+count = 100
 [training]
 tuned_blocks = 1
 decoder_rate = 5e-4

@@ -35,7 +35,7 @@ def train_net(
     check_device(device)
     parent = find_network(init) if init else None
     settings = _settings(preset, recipe, parent)
-    course = Course.begin(data, out, say)
+    course = Course.begin("net", data, out, say)
 
     from popout.pipelines.train.net.exporting import export
     from popout.pipelines.train.net.lesson import cache_features, fit, store_start
@@ -59,7 +59,6 @@ def train_net(
         say("exporting, and scoring the validation images")
         exported = stages.run("export", export, start, fitted, samples)
         return course.publish(
-            "net",
             {registry.GRAPH: (exported.folder / registry.GRAPH).read()},
             samples,
             settings,

@@ -40,7 +40,7 @@ def train_rst(
     settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
     features = settings.features
     proposal_network(parent.graph, features)  # It may lack the maps that these features read.
-    course = Course.begin(data, out, say)
+    course = Course.begin("rst", data, out, say)
     stages = course.stages
 
     with storage_errors(f"train into {course.out}"), course.on_ray(address, workers):
@@ -74,7 +74,6 @@ def train_rst(
             "scores", _score, samples, proposer, forest, features, settings.inference, say=say
         )
         return course.publish(
-            "rst",
             {
                 registry.GRAPH: parent.graph,
                 registry.FOREST: (forest.folder / registry.FOREST).read(),

@@ -45,7 +45,7 @@ def train_ssd(
     parent = None if shape.backbone else find_network(network)
     if parent:
         settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
-    course = Course.begin(data, out, say)
+    course = Course.begin("ssd", data, out, say)
 
     from popout.pipelines.train.fitting import fit
     from popout.pipelines.train.ssd.lesson import ShapeLesson, export, export_backbone, store_start
@@ -116,7 +116,6 @@ def train_ssd(
         if fusion:
             files[registry.FUSION] = json.dumps(fusion.result).encode()
         return course.publish(
-            "ssd",
             files,
             samples,
             settings,
