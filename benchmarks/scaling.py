@@ -28,8 +28,8 @@ from popout.runtime.tables import read_table
 
 JOB = Path(__file__).parents[1] / "cluster/jobs/run"
 CORES = 1000
-ROWS_A_FILE = 130
-"""What a real worker stores at each flush."""
+ROWS_A_FILE = 830
+"""What one of so many workers stores at each flush, at 25 images a second."""
 
 
 def workers(images: str) -> None:

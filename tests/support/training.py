@@ -1,10 +1,12 @@
 """Small sets to train on, and a look at the stages that training stored."""
 
+import shutil
+
 import cv2
 import numpy as np
 from PIL import Image
 
-from tests.support.photos import encode
+from tests.support.photos import encode, photo
 from tests.support.runs import names
 
 
@@ -38,3 +40,15 @@ def download_model(out, folder):
     for file in out.files(recursive=False):
         (folder / file.path).write((out / file.path).read())
     return folder.path
+
+
+def flawed_copy(source, folder):
+    """The set, with an image without a mask, one whose mask has another size, and an empty one."""
+    shutil.copytree(source, folder, copy_function=shutil.copyfile)
+    for part in folder.iterdir():
+        part.chmod(0o755)
+    for name in ("images/lonely.jpg", "images/resized.jpg", "masks/broken.png"):
+        photo().save(folder / name)
+    photo(5).save(folder / "masks/resized.png")
+    (folder / "images/broken.jpg").write_bytes(b"")
+    return folder

@@ -82,4 +82,4 @@ def overlay(votes: Array, centres: Array, height: int, width: int) -> Array:
                 sums[top + y, left + x] += votes[window, y, x]
                 counts[top + y, left + x] += 1
     means = sums / np.maximum(counts, np.float32(1))
-    return means[REACH : REACH + height, REACH : REACH + width].copy()
+    return np.ascontiguousarray(means[REACH : REACH + height, REACH : REACH + width])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from popout.errors import PopoutError
@@ -111,5 +111,6 @@ class Compute:
                 show(images)
 
             if pool:
+                job = replace(job, flush_seconds=max(job.flush_seconds, pool.pace))
                 return engines.run_on_ray(job, shards, pool, advance)
             return engines.run_here(job, shards, cores, gpu, advance)

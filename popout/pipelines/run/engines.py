@@ -19,8 +19,8 @@ from popout.runtime.probe import require_version
 Shards = list[tuple[str, int]]
 Advance = Callable[[int], None]
 
-_SHARDS_A_SECOND = 30
-"""The most that the driver is asked to hand out, however many workers there are."""
+_FILES_A_SECOND = 30
+"""The most shards that the driver hands out, and journal files that it folds, on any cluster."""
 _LARGE_CLUSTER = 1000
 _GPU_SPEED_UP = 4
 """Roughly how much faster a core gets through images when the network runs elsewhere."""
@@ -56,11 +56,16 @@ class Pool:
         wanted = max(now, worth if may_grow() else 0)
         return cls(gpu, cores, min(wanted, most or wanted), most)
 
+    @property
+    def pace(self) -> float:
+        """The fewest seconds between one actor's shards, or its journal files."""
+        return self.wanted / _FILES_A_SECOND
+
     def shard_seconds(self, seconds: float) -> float:
         """One core's work in a shard. Short ones end together; long ones cost less to hand out."""
         speed = _speed(self.gpu, self.cores)
         each = seconds / speed / self.wanted
-        return speed * max(min(each / 32, 15), 0.5, self.wanted / _SHARDS_A_SECOND)
+        return speed * max(min(each / 32, 15), 0.5, self.pace)
 
 
 def _speed(gpu: bool, cores: int) -> int:

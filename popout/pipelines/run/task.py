@@ -33,6 +33,8 @@ class Job:
     run: int
     timeout: float
     witnesses: tuple[Input, ...]
+    flush_seconds: float = 4.0
+    """How long a worker holds rows before it stores them."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ from popout.runtime.sources.reader import Reader
 from popout.runtime.storage import REQUESTS, storage_errors
 from popout.runtime.tables import read_table
 
-_FLUSH_SECONDS = 4.0
 _BYTES_IN_FLIGHT = 64 * 2**20
 """For each core. No further file is begun while so many are held."""
 
@@ -78,7 +77,7 @@ class Worker:
                     del pending[future]
                     ended.append(future.result())
                 advance(len(finished))
-                if time.monotonic() - flushed > _FLUSH_SECONDS:
+                if time.monotonic() - flushed > self._job.flush_seconds:
                     counts += self._flush(shard, ended)
                     flushed = time.monotonic()
         finally:

@@ -88,6 +88,7 @@ def test_ctrl_c_stops_with_results_and_blames_no_image(disk, engine, send, numbe
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 130
     assert [line for line in errors.splitlines() if "images" not in line] == [
+        "device: cpu",
         "interrupted. The same command continues."
     ]
     assert {row["status"] for row in results(out).values()} == {"ok"}
@@ -109,7 +110,7 @@ def test_killed_workers_lose_nothing(disk, engine, victims):
         printed, errors = process.communicate(timeout=300)
     assert process.returncode == 0
     assert printed.startswith("150 ok, 0 failed")
-    assert all("images" in line for line in errors.splitlines())
+    assert all("images" in line for line in errors.splitlines()[1:])
     assert_complete(out, 150)
 
 

@@ -86,7 +86,7 @@ def test_a_full_disk_stops_the_run(disk):
 
     ended = command("run", source, out, "--write", "cutout", preexec_fn=files_cannot_grow)
     assert ended.returncode == 1
-    assert ended.stderr.startswith(f"error: cannot write to {out}")
+    assert ended.stderr.startswith(f"device: cpu\nerror: cannot write to {out}")
     assert run(source, out, write="cutout").failed == 0
     assert len(results(out)) == 3
 

@@ -10,6 +10,7 @@ from popout.ops.net.settings import Architecture
 from popout.runtime.storage import Location
 from tests.support.photos import encode, iou, photo
 from tests.support.runs import command, names, run, started, wait_for
+from tests.support.training import flawed_copy
 
 
 def test_training_from_dinov2_survives_a_kill(data, tmp_path):
@@ -17,13 +18,7 @@ def test_training_from_dinov2_survives_a_kill(data, tmp_path):
         f"timm/{Architecture().trunk}", "model.safetensors"
     ):
         pytest.skip("DINOv2 is not in the Hugging Face cache")
-    source = shutil.copytree(data / "duts-tr-100", tmp_path / "data", copy_function=shutil.copyfile)
-    for folder in source.iterdir():
-        folder.chmod(0o755)
-    for name in ("images/lonely.jpg", "images/resized.jpg", "masks/broken.png"):
-        photo().save(source / name)
-    photo(5).save(source / "masks/resized.png")
-    (source / "images/broken.jpg").write_bytes(b"")
+    source = flawed_copy(data / "duts-tr-100", tmp_path / "data")
     (tmp_path / "recipe.toml").write_text("[training]\nepochs = 5\nbatch = 2\n")
     out = tmp_path / "model"
     arguments = [

@@ -10,7 +10,7 @@ from popout.ops.image import resize
 from popout.runtime.storage import Location
 from tests.support.photos import encode, iou, photo
 from tests.support.runs import command, names, run, started, wait_for
-from tests.support.training import download_model, draw_set, drawn, kinds, stages
+from tests.support.training import download_model, draw_set, drawn, flawed_copy, kinds, stages
 
 SMALL = """
 [features]
@@ -62,13 +62,7 @@ def test_a_killed_run_on_s3_grows_the_forest_that_one_worker_does_on_disk(bucket
 
 
 def test_the_quick_preset_on_real_photos_and_what_a_changed_setting_redoes(data, tmp_path, own_ray):
-    source = shutil.copytree(data / "duts-tr-100", tmp_path / "data", copy_function=shutil.copyfile)
-    for folder in source.iterdir():
-        folder.chmod(0o755)
-    for name in ("images/lonely.jpg", "images/resized.jpg", "masks/broken.png"):
-        photo().save(source / name)
-    photo(5).save(source / "masks/resized.png")
-    (source / "images/broken.jpg").write_bytes(b"")
+    source = flawed_copy(data / "duts-tr-100", tmp_path / "data")
     out, said = Location.of(tmp_path / "out"), []
 
     def train(settings):
