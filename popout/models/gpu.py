@@ -29,10 +29,12 @@ class GpuNetwork:
         """What `NetModel.outputs` gives, for each square image. All ask for the same maps."""
         squares, maps = zip(*requests, strict=True)
         read: dict[str, Tensor] = {}
+        # A feature map is named by the weight of the layer that reads it.
+        layers = {f"network.{name}.weight": layer for name, layer in self._network.named_modules()}
         hooks = [
-            self._network.get_submodule(
-                name.removeprefix("network.").removesuffix(".weight")
-            ).register_forward_pre_hook(lambda _, inputs, name=name: read.update({name: inputs[0]}))
+            layers[name].register_forward_pre_hook(
+                lambda _, inputs, name=name: read.update({name: inputs[0]})
+            )
             for name in maps[0]
         ]
         try:

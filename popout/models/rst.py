@@ -53,9 +53,7 @@ class RstModel(Model):
 
 def open_rst(folder: registry.ModelFolder, runtime: Runtime = NetModel) -> RstModel:
     recipe = folder.description["recipe"]
-    forest, features = (
-        dict(np.load(io.BytesIO(folder.read(registry.FOREST)))),
-        Features(**recipe["features"]),
-    )
+    forest = dict(np.load(io.BytesIO(folder.read(registry.FOREST))))
+    features = Features(**recipe["features"])
     network = proposal_network(folder.graph, features, runtime)
     return RstModel(network, forest, features, Inference(**recipe["inference"]))

@@ -1,4 +1,9 @@
-"""Loops that numba compiles."""
+"""Loops that numba compiles.
+
+Hot loops index with unsigned integers. numba then leaves out its check for a negative index, which
+would keep the loop from being vectorised. Its cache notices a change only to a function's own file,
+so delete `__pycache__` after changing a function that another file's loops call.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast

@@ -69,13 +69,8 @@ def _connect(clusters: Array, smallest: int) -> Array:
             labels[top, left], piece[0, 0], piece[0, 1] = count, top, left
             size, visited = 1, 0
             while visited < size:
-                row, column = piece[visited, 0], piece[visited, 1]
-                for y, x in (
-                    (row - 1, column + 0),
-                    (row + 1, column + 0),
-                    (row + 0, column - 1),
-                    (row + 0, column + 1),
-                ):
+                for down, right in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+                    y, x = piece[visited, 0] + down, piece[visited, 1] + right
                     if (
                         0 <= y < height
                         and 0 <= x < width

@@ -36,10 +36,8 @@ def draw_rows(
     width = shards[0][0].shape[1]
     chosen = np.sort(rng.choice(width, math.ceil(width * growth.feature_share), replace=False))
     ends = np.searchsorted(rows, starts)
-    columns, patterns = (
-        np.empty((len(chosen), len(rows)), np.uint8),
-        np.empty((len(rows), BYTES), np.uint8),
-    )
+    columns = np.empty((len(chosen), len(rows)), np.uint8)
+    patterns = np.empty((len(rows), BYTES), np.uint8)
     for shard, start, first, last in zip(shards, starts, ends, ends[1:], strict=False):
         columns[:, first:last] = shard[0][rows[first:last] - start].T[chosen]
         patterns[first:last] = shard[1][rows[first:last] - start]

@@ -46,12 +46,10 @@ def _bilinear(layer: Array, places: Array) -> Array:
         x = min(max(places[index, 1] * width - 0.5, 0), width - 1)
         top, left = min(int(y), height - 2), min(int(x), width - 2)
         down, right = np.float32(y - top), np.float32(x - left)
-        a, b, c, d = (
-            layer[top, left],
-            layer[top, left + 1],
-            layer[top + 1, left],
-            layer[top + 1, left + 1],
-        )
+        a = layer[top, left]
+        b = layer[top, left + 1]
+        c = layer[top + 1, left]
+        d = layer[top + 1, left + 1]
         for channel in range(channels):
             upper = a[channel] + right * (b[channel] - a[channel])
             lower = c[channel] + right * (d[channel] - c[channel])

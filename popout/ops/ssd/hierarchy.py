@@ -83,6 +83,7 @@ def merge(pairs: Array, sums: Array, lengths: Array, count: int) -> tuple[Array,
     mean lies between those of its parts, so the strengths never fall: they are an ultrametric.
     """
     ends, sums, lengths = pairs.copy(), sums.copy(), lengths.copy()
+    # numba takes the type of a list or a dictionary from a first item.
     around = [[0][:0] for _ in range(count)]
     between = {-1: -1}
     for boundary in range(len(ends)):
@@ -95,11 +96,9 @@ def merge(pairs: Array, sums: Array, lengths: Array, count: int) -> tuple[Array,
         for boundary in range(len(ends))
     ]
     heapq.heapify(queue)
-    merges, heights, closed = (
-        np.empty((count - 1, 2), np.int64),
-        np.empty(count - 1),
-        np.empty(count - 1, np.int64),
-    )
+    merges = np.empty((count - 1, 2), np.int64)
+    heights = np.empty(count - 1)
+    closed = np.empty(count - 1, np.int64)
     for step in range(count - 1):
         height, boundary, length = heapq.heappop(queue)
         while lengths[boundary] != length:  # It has since grown, or been closed.

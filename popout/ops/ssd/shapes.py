@@ -77,10 +77,8 @@ def _between(place: int, length: int, side: int) -> tuple[int, int, np.float32]:
 def average(shapes: Array, boxes: Array, height: int, width: int) -> Array:
     """At each pixel the mean of the shapes stretched over it, or zero if there is none (Eq. 3)."""
     side = shapes.shape[1]
-    sums, counts = (
-        np.zeros((height, width), np.float32),
-        np.zeros((height + 1, width + 1), np.float32),
-    )
+    sums = np.zeros((height, width), np.float32)
+    counts = np.zeros((height + 1, width + 1), np.float32)
     rows = np.empty((side, width), np.float32)
     for index in range(len(boxes)):
         x0, y0, x1, y1 = boxes[index]

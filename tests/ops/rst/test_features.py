@@ -123,10 +123,8 @@ def test_a_uniform_pattern_changes_at_most_twice():
 
 def test_trunk_features_are_bilinear_samples_of_the_maps():
     rng = np.random.default_rng(0)
-    tokens, cells = (
-        rng.normal(size=(64, 40)).astype(np.float32),
-        rng.normal(size=(3, 32, 32)).astype(np.float32),
-    )
+    tokens = rng.normal(size=(64, 40)).astype(np.float32)
+    cells = rng.normal(size=(3, 32, 32)).astype(np.float32)
     maps = as_maps(tokens, cells, principal_components(tokens))
     variances = maps[0].var((0, 1))
     np.testing.assert_allclose(

@@ -25,10 +25,8 @@ def test_there_is_a_connected_basin_for_each_minimum():
 def test_the_levels_are_the_contour_map_cut_at_its_quantiles():
     hierarchy, strength = Hierarchy(PIXELS), colour_gradient(PIXELS).ravel()
     first, second = borders(hierarchy.basins)
-    across, labels = (
-        np.maximum(strength[first], strength[second]).astype(float),
-        hierarchy.basins.flatten(),
-    )
+    across = np.maximum(strength[first], strength[second]).astype(float)
+    labels = hierarchy.basins.flatten()
     contours = np.zeros(len(first))
     while (still := labels[first] != labels[second]).any():
         keys = np.sort([labels[first], labels[second]], axis=0).T @ [10_000, 1]

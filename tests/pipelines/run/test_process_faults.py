@@ -89,7 +89,7 @@ def test_ctrl_c_stops_with_results_and_blames_no_image(disk, engine, send, numbe
     assert process.returncode == 130
     assert [line for line in errors.splitlines() if "images" not in line] == [
         "device: cpu",
-        "interrupted. The same command continues."
+        "interrupted. The same command continues.",
     ]
     assert {row["status"] for row in results(out).values()} == {"ok"}
 

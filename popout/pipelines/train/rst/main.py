@@ -102,10 +102,8 @@ def _score(
     say: Say,
 ) -> dict[str, dict[str, float]]:
     def predict(file: str) -> Scored:
-        graph, arrays = (
-            (network.folder / registry.GRAPH).read(),
-            read_arrays(forest.folder / registry.FOREST),
-        )
+        graph = (network.folder / registry.GRAPH).read()
+        arrays = read_arrays(forest.folder / registry.FOREST)
         model = RstModel(proposal_network(graph, features), arrays, features, inference)
         for _, image, mask in shard_samples(samples.folder / file):
             yield model.detect(image).stages(), mask

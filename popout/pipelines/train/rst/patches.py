@@ -26,6 +26,15 @@ from popout.runtime.tables import array_column, encode_arrays, encode_table, rea
 
 RANGES = "ranges.npz"
 _RANGE_IMAGES = 64
+_SCHEMA = pa.schema(
+    {
+        "image": pa.string(),
+        "scale": pa.float64(),
+        "kind": pa.string(),
+        "features": pa.binary(),
+        "pattern": pa.binary(),
+    }
+)
 
 
 def fit_ranges(
@@ -96,18 +105,13 @@ def sample_patches(
     )
 
     def sample(file: str) -> bytes:
-        describer, look = (
-            Describer(features, **read_arrays(ranges.folder / RANGES)),
-            _scenes(features, network),
-        )
-        tables = [_SCHEMA.empty_table()]
+        describer = Describer(features, **read_arrays(ranges.folder / RANGES))
+        look, tables = _scenes(features, network), [_SCHEMA.empty_table()]
         for (name, image, mask), wanted in zip(
             shard_samples(samples.folder / file), by_file[file], strict=True
         ):
-            rng, describe = (
-                np.random.default_rng([quotas.seed, name_hash(name)]),
-                describer.of(look(image)),
-            )
+            rng = np.random.default_rng([quotas.seed, name_hash(name)])
+            describe = describer.of(look(image))
             for scale, truth, numbers in zip(
                 features.scales, _truths(mask, features.scales), wanted, strict=True
             ):
@@ -129,17 +133,6 @@ def sample_patches(
         "features": read_arrays(ranges.folder / RANGES)["ranges"].shape[1],
         "patches": dict(zip(KINDS, shares.sum(axis=(0, 1)).tolist(), strict=True)),
     }
-
-
-_SCHEMA = pa.schema(
-    {
-        "image": pa.string(),
-        "scale": pa.float64(),
-        "kind": pa.string(),
-        "features": pa.binary(),
-        "pattern": pa.binary(),
-    }
-)
 
 
 def _scenes(features: Features, network: Stage | None) -> Callable[[Pixels], Scene]:

@@ -59,10 +59,8 @@ def cache_tokens(
     """Run the frozen trunk once for all epochs: the very graph that will predict."""
 
     def run(file: str) -> dict[str, list[Array]]:
-        network, scenes = (
-            Trunk((trunk.folder / registry.GRAPH).read(), shared),
-            _scenes(samples, file, empty_scenes),
-        )
+        network = Trunk((trunk.folder / registry.GRAPH).read(), shared)
+        scenes = _scenes(samples, file, empty_scenes)
         return {
             "tokens": [network.tokens(image, channels).astype(np.float16) for _, image, _ in scenes]
         }
@@ -88,10 +86,8 @@ def sample_patches(
         found = read_proposals(proposals, file) if proposals else None
         columns: dict[str, list[Array]] = {"boxes": [], "shapes": []}
         for row, (name, _, mask) in enumerate(_scenes(samples, file, empty_scenes)):
-            truth, rng = (
-                working_copy(mask, WORKING_SIDE),
-                np.random.default_rng([patches.seed, name_hash(name)]),
-            )
+            truth = working_copy(mask, WORKING_SIDE)
+            rng = np.random.default_rng([patches.seed, name_hash(name)])
             boxes = found[row] if found else whole_image(truth.shape)
             boxes = rng.choice(boxes, each, replace=len(boxes) < each)
             columns["boxes"].append(relative(boxes, truth.shape))
