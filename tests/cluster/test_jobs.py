@@ -50,7 +50,7 @@ def test_a_run_scales_up_from_zero_survives_a_lost_node_and_lets_its_workers_go(
     for place in (disk, bucket):
         fill(place / "in", 10)
     with tarfile.open((disk / "in/more.tar").path, "w") as archive:
-        for number in range(400):
+        for number in range(700):
             archive.add((disk / f"in/{number % 10:04}.jpg").path, f"{number}.jpg")
     (bucket / "in/more.tar").write((disk / "in/more.tar").read())
     for name in ("model.json", "model.onnx"):
@@ -69,13 +69,13 @@ def test_a_run_scales_up_from_zero_survives_a_lost_node_and_lets_its_workers_go(
         status, log = finish()
 
     assert status == 0, log
-    for line in ("device: cpu", "410/410 images", "410 ok, 0 failed."):
+    for line in ("device: cpu", "710/710 images", "710 ok, 0 failed."):
         assert line in log
     assert {node["resources_total"].get("GPU") for node in cluster.nodes()} == {None}
     assert sum(method == "GET" and path.endswith("model.onnx") for method, path in requests) == 1
     run(disk / "in/000*.jpg", disk / "out")
     alone, together = results(disk / "out"), results(bucket / "out")
-    assert len(together) == 410
+    assert len(together) == 710
     for row in together.values():
         twin = alone[f"{row['width'] - 320:04}.jpg"]
         assert (bucket / "out" / row["mask"]).read() == (disk / "out" / twin["mask"]).read()
@@ -85,7 +85,7 @@ def test_a_run_scales_up_from_zero_survives_a_lost_node_and_lets_its_workers_go(
 
 
 def test_rst_survives_a_node_lost_in_sampling_and_one_in_growing(cluster, bucket, disk):
-    recipe = b"[features]\nscales = [0.5]\n[forest]\ntrees = 150\n[inference]\nstrides = [3]"
+    recipe = b"[features]\nscales = [0.5]\n[forest]\ntrees = 400\n[inference]\nstrides = [3]"
     for place in (disk, bucket):
         draw_set(place / "data", 270)  # Two shards.
         (place / "recipe.toml").write(recipe)
@@ -99,7 +99,7 @@ def test_rst_survives_a_node_lost_in_sampling_and_one_in_growing(cluster, bucket
         assert len(stored(bucket / "out", "patches")) < 2
         wait_for(lambda: stored(bucket / "out", "trees"))
         cluster.lose_a_node("ray::task")
-        assert len(stored(bucket / "out", "trees")) < 150
+        assert len(stored(bucket / "out", "trees")) < 400
         alone = command("train", "rst", *arguments(disk), "--workers", 1)
         status, log = finish()
 
