@@ -26,7 +26,8 @@ def models(
             "{max_f_pr:.3f} / {s_measure:.3f} / {mae:.3f}".format(**description["test_sets"][name])
             for name in rows[0][1:3]
         ]
-        speed, size = description["speed"], sum(map(len, map(folder.read, description["files"])))
+        speed = description["speed"]
+        size = sum(file.stat().st_size for file in folder.path.iterdir())
         rows.append(
             [
                 folder.name,
@@ -38,7 +39,8 @@ def models(
         )
         machines.add(speed["machine"])
     print_table(rows)
-    print("\nScores are max_f_pr / S / MAE. The models share one copy of default's weights.")
+    print("\nScores are max_f_pr / S / MAE. MB is what a model adds to the package.")
+    print("rst and ssd build on default. best fetches its trunk from huggingface.co on first use.")
     print(f"Speed is that of a whole run on DUTS-TE, on {'; '.join(sorted(machines))}.")
-    print("The code and the DINOv2 trunk are under Apache-2.0.")
+    print("The code and the DINOv2 trunks are under Apache-2.0.")
     print("`popout models NAME` prints a model's card.")

@@ -32,7 +32,7 @@ def net(
         str | None,
         Option(
             metavar="NAME",
-            help="tuned, frozen, finetune, refinenet or quick. "
+            help="tuned, frozen, finetune, fast, best, refinenet or quick. "
             "[default: tuned; with --init, finetune]",
         ),
     ] = None,

@@ -98,6 +98,10 @@ def _net(description: dict[str, Any]) -> _Text:
             f"{shape['size']} px, and a decoder that takes edges from the image. "
             "`popout train net` exported it as ONNX, in int8."
         )
+        if "hidden" in shape:
+            summary += f" Its MLPs were pruned to {sum(shape['hidden']):,} units in all."
+        if "publisher" in description:
+            summary += " The package leaves out the frozen trunk, which is fetched on first use."
         notes += (
             " On the validation images, the int8 and float32 masks differ by "
             f"{checks['int8_difference']:.4f} on average, on a scale of 0 to 1."

@@ -1,8 +1,8 @@
 """The saliency network in onnxruntime."""
 
+import platform
 from collections.abc import Callable, Sequence
-
-import onnxruntime
+from typing import TYPE_CHECKING
 
 from popout.models.model import Model
 from popout.models.registry import ModelFolder
@@ -10,9 +10,19 @@ from popout.ops.arrays import Array, Grey, Pixels
 from popout.ops.feature_maps import with_outputs
 from popout.ops.image import resize
 
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
-def session(graph: bytes) -> onnxruntime.InferenceSession:
+    from popout.ops.net.static import Ranges
+
+_HAS_OPENVINO = (platform.system(), platform.machine()) == ("Linux", "x86_64")
+"""The platform on which popout installs it."""
+
+
+def session(graph: bytes) -> "InferenceSession":
     """Uses one thread a call. Cores are better spent on several images than on one."""
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
@@ -40,5 +50,16 @@ Runtime = Callable[..., NetModel]
 """`NetModel`, or something with its arguments that runs the network elsewhere."""
 
 
-def open_net(folder: ModelFolder, runtime: Runtime = NetModel) -> NetModel:
-    return runtime(folder.graph)
+def open_int8(graph: bytes, ranges: "Ranges | None", weights: str | None = None) -> NetModel:
+    """In the fastest runtime here. OpenVINO needs the `ranges` of the activations."""
+    if not (ranges and _HAS_OPENVINO):
+        return NetModel(graph)
+    from popout.models.openvino import OpenVinoModel
+
+    return OpenVinoModel(graph, ranges, weights)
+
+
+def open_net(folder: ModelFolder, runtime: Runtime | None = None) -> NetModel:
+    if runtime:
+        return runtime(folder.graph)
+    return open_int8(folder.graph, folder.description.get("ranges"), folder.weights)

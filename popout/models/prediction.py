@@ -9,8 +9,9 @@ from popout.ops.arrays import Grey, Pixels
 from popout.ops.aspect import parse_aspect
 from popout.ops.geometry import Box, Layout, confidence
 from popout.ops.image import resize
-from popout.ops.matting import cut_out
+from popout.ops.matting import cut_out, lay_over
 from popout.ops.photo import Photo, colour_in_profile
+from popout.ops.png import encode_png
 
 
 class Prediction:
@@ -77,17 +78,21 @@ class Prediction:
 
     def cutout(self, background: str | None = None) -> Image.Image:
         """The objects as RGBA at full size, alone or over a CSS colour such as "white"."""
+        return _image(*self._cutout(background))
+
+    def cutout_png(self, background: str | None = None) -> bytes:
+        """`cutout` as a PNG file, made several times as fast as Pillow saves one."""
+        return encode_png(*self._cutout(background))
+
+    def _cutout(self, background: str | None) -> tuple[Pixels, bytes | None]:
         pixels, profile = self._photo.colours()
         rgba = cut_out(pixels, self.mask)
         if self._photo.alpha is not None:
             rgba[..., 3] = np.minimum(rgba[..., 3], self._photo.alpha)
-        image = _image(rgba, profile)
         if background is not None:
             red, green, blue, opacity = ImageColor.getcolor(background, "RGBA")  # type: ignore[misc]
-            colour = (*colour_in_profile((red, green, blue), profile), opacity)
-            image = Image.alpha_composite(Image.new("RGBA", image.size, colour), image)
-            image.info["icc_profile"] = profile
-        return image
+            lay_over(rgba, (*colour_in_profile((red, green, blue), profile), opacity))
+        return rgba, profile
 
 
 def _image(pixels: Pixels, profile: bytes | None) -> Image.Image:

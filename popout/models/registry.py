@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from popout.errors import PopoutError
+from popout.models.cache import cached, is_cached
 
 if TYPE_CHECKING:
     from popout.models.model import Model
@@ -18,6 +19,8 @@ FORMAT = 2
 DESCRIPTION = "model.json"
 CARD = "CARD.md"
 GRAPH = "model.onnx"
+HOLLOW = "hollow.onnx"
+"""A graph less the matrices of its frozen trunk, in place of `GRAPH`."""
 FOREST = "forest.npz"
 HEAD = "head.onnx"
 FUSION = "fusion.json"
@@ -27,11 +30,11 @@ _SHIPPED = Path(__file__).parent / "shipped"
 class _Kind(NamedTuple):
     opener: str
     seconds: float
-    """The rough cost of an image on one core, by which a run is cut into shards."""
+    """The cost of an image on one core, for a model whose own has not been measured."""
 
 
 _KINDS = {
-    "net": _Kind("popout.models.net:open_net", 0.03),
+    "net": _Kind("popout.models.net:open_net", 0.02),
     "rst": _Kind("popout.models.rst:open_rst", 0.12),
     "ssd": _Kind("popout.models.ssd:open_ssd", 0.12),
 }
@@ -52,7 +55,9 @@ class ModelFolder:
 
     @property
     def seconds(self) -> float:
-        return _KINDS[self.description["kind"]].seconds
+        """The rough cost of an image on one core."""
+        speed = self.description.get("speed", {})
+        return float(speed.get("seconds") or _KINDS[self.description["kind"]].seconds)
 
     @property
     def architecture(self) -> dict[str, Any] | None:
@@ -71,23 +76,46 @@ class ModelFolder:
     def is_shipped(self) -> bool:
         return self.path.parent == _SHIPPED
 
-    def holds(self, name: str) -> bool:
-        """Whether this very folder has the file, whole."""
-        return self._whole(self.path / name) is not None
+    @property
+    def to_fetch(self) -> str | None:
+        """The repository of a trunk that the folder leaves out, unless this machine has it."""
+        publisher = self.description.get("publisher")
+        return publisher["repository"] if publisher and not is_cached(self._assembled) else None
+
+    @property
+    def _assembled(self) -> str:
+        return f"assembled/{self.weights}"
+
+    def whole(self, name: str, folder: Path | None = None) -> bytes | None:
+        """One of the model's files, if this folder or that one has it undamaged."""
+        file = (folder or self.path) / name
+        data = file.read_bytes() if file.is_file() else b""
+        return data if _digest(data) == self.description["files"][name] else None
 
     def read(self, name: str) -> bytes:
         """One of the model's files. The package holds once a file that its models share."""
-        places = [self.path] if (self.path / name).exists() else sorted(_SHIPPED.iterdir())
-        for place in places:
-            if (data := self._whole(place / name)) is not None:
-                return data
-        raise PopoutError(
-            f"{self.path / name} is missing or damaged. Copy or export the model again."
-        )
+        if (self.path / name).exists():
+            data = self.whole(name)
+        elif (self.path / HOLLOW).exists():
+            data = cached(self._assembled, self._assemble)
+        else:
+            data = next(filter(None, (self.whole(name, path) for path in _SHIPPED.iterdir())), None)
+        if data is None:
+            raise PopoutError(
+                f"{self.path / name} is missing or damaged. Copy or export the model again."
+            )
+        return data
 
-    def _whole(self, file: Path) -> bytes | None:
-        data = file.read_bytes() if file.is_file() else b""
-        return data if _digest(data) == self.description["files"][file.name] else None
+    def _assemble(self) -> bytes:
+        from popout.models.published import assemble
+
+        graph = assemble(self.path / HOLLOW, **self.description["publisher"])
+        if _digest(graph) != self.description["files"][GRAPH]:
+            raise PopoutError(
+                f"the fetched trunk is not the one that {self.name} was trained on. Delete "
+                f"{self.description['publisher']['repository']} from the Hugging Face cache."
+            )
+        return graph
 
     def open(self, runtime: "Runtime | None" = None) -> "Model":
         opener = pkgutil.resolve_name(_KINDS[self.description["kind"]].opener)

@@ -40,7 +40,12 @@ class Layout:
         grid = cv2.resize(mask, (min(self.width, _GRID), min(self.height, _GRID)))
         self._scale = self.width / grid.shape[1], self.height / grid.shape[0]
         self._weights = grid
-        _, labels, stats, _ = cv2.connectedComponentsWithStats((grid >= SALIENT).view(np.uint8))
+        salient = (grid >= SALIENT).view(np.uint8)
+        # Labelling is the slow step, so it sees only the part that has anything to label.
+        left, top, width, height = cv2.boundingRect(salient)
+        part = np.s_[top : top + max(height, 1), left : left + max(width, 1)]
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(salient[part])
+        stats[:, :2] += (left, top)
         areas = stats[1:, cv2.CC_STAT_AREA]
         least = max(_SPECK_OF_IMAGE * grid.size, _SPECK_OF_LARGEST * areas.max(initial=0))
         kept = [label + 1 for label in np.argsort(-areas, kind="stable") if areas[label] >= least]
@@ -55,9 +60,9 @@ class Layout:
         """The objects' centre of mass."""
         if kept:
             inside = labels > 0 if len(kept) == len(areas) else np.isin(labels, kept)
-            moments = cv2.moments(grid * inside)
+            moments = cv2.moments(grid[part] * inside)
             x, y = (moments[axis] / moments["m00"] + 0.5 for axis in ("m10", "m01"))
-            self.focal_point = x * self._scale[0], y * self._scale[1]
+            self.focal_point = (left + x) * self._scale[0], (top + y) * self._scale[1]
 
     def _tighten(self, mask: Grey, x: int, y: int, width: int, height: int) -> Box:
         """A box of grid cells, as the exact box of the mask's pixels in and next to them."""

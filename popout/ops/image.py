@@ -26,18 +26,6 @@ def shrink_to(pixels: Pixels, side: int) -> Pixels:
     return resize(pixels, max(1, round(width * scale)), max(1, round(height * scale)))
 
 
-def encode_mask(mask: Grey) -> bytes:
-    """An 8-bit grey PNG. OpenCV's run-length default suits masks, and is the fastest."""
-    return cv2.imencode(".png", mask)[1].tobytes()
-
-
-def encode_png(image: Image.Image) -> bytes:
-    """Higher compression takes several times as long, and gains little on a photograph."""
-    file = io.BytesIO()
-    image.save(file, "PNG", compress_level=1, icc_profile=image.info.get("icc_profile"))
-    return file.getvalue()
-
-
 def encode_jpeg(image: Image.Image, quality: int = 92) -> bytes:
     file = io.BytesIO()
     image.save(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 
+import cv2
 import numpy as np
 import pi_heif
 import simplejpeg
@@ -31,6 +32,7 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = (5, 6, 7, 8)
 _DAMAGED_SCAN = re.compile("premature end of data segment|bad Huffman code|instead of RST")
 _TOO_MANY_PIXELS = f"too large: the limit is {MAX_PIXELS // 10**6} megapixels"
 
@@ -82,11 +84,34 @@ class Photo:
 
     def colours(self) -> tuple[Pixels, bytes | None]:
         """RGB at full size, and the ICC profile that it is in. None means sRGB."""
+        return self._colours
+
+    @cached_property
+    def _colours(self) -> tuple[Pixels, bytes | None]:
+        if self._frame and self._frame.size != self._size and self._frame.mode == "RGB":
+            # A large JPEG. Its way through Pillow would take longer than decoding it does.
+            with _named_failures():
+                image = self._open()
+                profile = image.info.get("icc_profile")
+                if _is_rgb(profile) and (pixels := _jpeg(image, self._source)) is not None:
+                    return _upright(pixels, _orientation(image)), profile
         frame = self._decode(None)
         profile = frame.info.get("icc_profile")
-        if frame.mode in ("RGB", "RGBA") and profile and profile[16:20] == b"RGB ":
-            return np.asarray(frame.convert("RGB")), profile
+        if frame.mode in ("RGB", "RGBA") and _is_rgb(profile):
+            return np.asarray(frame if frame.mode == "RGB" else frame.convert("RGB")), profile
         return np.asarray(_to_srgb(frame, profile)), None
+
+    def levels(self) -> Grey:
+        """The image as a saliency map or a true mask, in any of the ways that tools save one."""
+        frame = self._decode(None)
+        if self.alpha is not None and self.alpha.min() < 255:
+            return self.alpha
+        grey = np.asarray(frame.convert("L"))
+        colours = [colour for _, colour in frame.getcolors(2) or []] if frame.mode == "RGB" else []
+        if len(colours) == 2 and np.ptp(colours, axis=1).any():
+            # An object painted in one colour, as annotation tools export it.
+            return np.where(grey > grey.min(), np.uint8(255), np.uint8(0))
+        return grey * np.uint8(255) if grey.max() == 1 else grey
 
     def _decode(self, side: int | None) -> Image.Image:
         """The upright first frame. A JPEG is decoded at the smallest scale that covers `side`."""
@@ -107,7 +132,7 @@ class Photo:
         width, height = stored_size if drafted else frame.size
         if orientation in _UPRIGHT:
             frame = frame.transpose(_UPRIGHT[orientation])
-        self._size = (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+        self._size = (height, width) if orientation in _SIDEWAYS else (width, height)
         self._frame = frame
         return frame
 
@@ -138,40 +163,46 @@ def colour_in_profile(colour: tuple[int, int, int], profile: bytes | None) -> tu
 
 
 def read_grey(data: bytes) -> Grey:
-    """A saliency map or a true mask, in any of the ways that tools save one."""
-    photo = Photo(data)
-    frame = photo._decode(None)
-    if photo.alpha is not None and photo.alpha.min() < 255:
-        return photo.alpha
-    grey = np.asarray(frame.convert("L"))
-    colours = [colour for _, colour in frame.getcolors(2) or []] if frame.mode == "RGB" else []
-    if len(colours) == 2 and np.ptp(colours, axis=1).any():
-        # An object painted in one colour, as annotation tools export it.
-        return np.where(grey > grey.min(), np.uint8(255), np.uint8(0))
-    return grey * np.uint8(255) if grey.max() == 1 else grey
+    return Photo(data).levels()
+
+
+def _is_rgb(profile: bytes | None) -> bool:
+    return not profile or profile[16:20] == b"RGB "
 
 
 def _load(image: Image.Image, source: bytes | Image.Image) -> Image.Image:
-    """The decoded pixels of an opened image.
+    """The decoded pixels of an opened image."""
+    if (pixels := _jpeg(image, source)) is None:
+        image.load()
+        return image
+    loaded = Image.fromarray(pixels[..., 0] if image.mode == "L" else pixels)
+    loaded.info = image.info
+    return loaded
+
+
+def _jpeg(image: Image.Image, source: bytes | Image.Image) -> Pixels | None:
+    """The pixels of a grey or RGB JPEG, at the size that the opened image has.
 
     libjpeg only warns of a damaged scan, and Pillow drops the warning and returns a smeared
     picture. simplejpeg drives the same library, and reports it.
     """
     if isinstance(source, bytes) and image.format in ("JPEG", "MPO") and image.mode in ("L", "RGB"):
+        colours = "GRAY" if image.mode == "L" else "RGB"
+        size = {"min_width": image.width, "min_height": image.height}
         try:
-            colours = "GRAY" if image.mode == "L" else "RGB"
-            size = {"min_width": image.width, "min_height": image.height}
-            pixels = simplejpeg.decode_jpeg(source, colours, strict=True, **size)
+            return np.asarray(simplejpeg.decode_jpeg(source, colours, strict=True, **size))
         except ValueError as error:
             # Its other complaints are of quirks that cameras have, or ones that Pillow raises too.
             if _DAMAGED_SCAN.search(str(error)):
                 raise
-        else:
-            loaded = Image.fromarray(pixels[..., 0] if image.mode == "L" else pixels)
-            loaded.info = image.info
-            return loaded
-    image.load()
-    return image
+    return None
+
+
+def _upright(pixels: Pixels, orientation: int) -> Pixels:
+    if orientation in _SIDEWAYS:
+        pixels = cv2.transpose(pixels)
+    flip = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}.get(orientation)
+    return pixels if flip is None else cv2.flip(pixels, flip, pixels)
 
 
 def _orientation(image: Image.Image) -> int:

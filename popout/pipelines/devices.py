@@ -35,10 +35,14 @@ def gpu_problem() -> str | None:
     )
 
 
+def has_gpu_driver() -> bool:
+    """A quick sign of a GPU on this machine. To ask torch takes seconds."""
+    return any(map(os.path.exists, _DRIVER_FILES))
+
+
 def _free_gpus(on_ray: bool) -> float:
-    """Here it only looks for a driver, because importing torch takes seconds."""
     if not on_ray:
-        return any(map(os.path.exists, _DRIVER_FILES))
+        return has_gpu_driver()
     import ray
 
     return float(ray.available_resources().get("GPU", 0))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from popout.errors import PopoutError
 from popout.models import registry
+from popout.models.cache import cache_root
 from popout.models.registry import ModelFolder
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class ModelSource:
     def _fetch(self, url: "Location") -> ModelFolder:
         from popout.runtime.storage import Location, storage_errors
 
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "popout/models")
+        cache = cache_root() / "models"
         path = cache / hashlib.sha256(self.folder.weights.encode()).hexdigest()[:32]
         folder = ModelFolder(self.folder.name, path, self.folder.description)
         with storage_errors(f"fetch {url} into {cache}, which XDG_CACHE_HOME can move"):
@@ -62,9 +63,10 @@ class ModelSource:
             with open(path / "lock", "wb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)  # The node's other workers wait for this one.
                 for name in folder.description["files"]:
-                    if not folder.holds(name):
-                        Location.of(path / name).write((url / name).read())
-                    if not folder.holds(name):
+                    if folder.whole(name):
+                        continue
+                    Location.of(path / name).write((url / name).read())
+                    if not folder.whole(name):
                         raise PopoutError(f"{url / name} is damaged. Copy or export it again.")
         return folder
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from popout.errors import PopoutError, UnreadableImageError
 from popout.ops.aspect import parse_aspect
-from popout.ops.image import encode_mask
+from popout.ops.png import encode_png
 from popout.pipelines.models import load
 from popout.pipelines.run.rows import FAILED, OK, SCHEMA, Row
 from popout.runtime.sources.source import access_cause
@@ -69,4 +69,4 @@ class Predictor:
         except (FileNotFoundError, PermissionError) as error:
             return {"status": FAILED, "error": access_cause(error)}
         crops = [{"aspect": aspect, **found.crop(aspect)._asdict()} for aspect in self._aspects]
-        return found.as_row() | {"status": OK, "mask_png": encode_mask(found.mask), "crops": crops}
+        return found.as_row() | {"status": OK, "mask_png": encode_png(found.mask), "crops": crops}

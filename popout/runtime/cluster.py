@@ -43,6 +43,11 @@ def cluster_address(address: str | None) -> str | None:
     return None if address in ("", "local") or "://" in address else address
 
 
+def in_ray() -> bool:
+    """Whether the caller has initialised Ray. It is not imported just to ask."""
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
 @contextmanager
 def ray_session(cores: int | None = None, address: str | None = None) -> Iterator[None]:
     """Use the caller's Ray if there is one, else the cluster at `address`, else a private Ray.

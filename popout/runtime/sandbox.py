@@ -23,6 +23,8 @@ _QUESTION = "a question follows"
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+_REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**26), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+"""glibc would hand each image's arrays back to the kernel, and fault in new pages for the next."""
 
 
 class Sandbox:
@@ -76,6 +78,7 @@ class Sandbox:
             stderr=subprocess.DEVNULL,
             env=os.environ
             | _ONE_THREAD
+            | _REUSE_MEMORY
             | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         )
 

@@ -22,6 +22,30 @@ _LOST_NODES = 20
 """How often one task may die. Ray's default of 3 is too few for spot nodes."""
 
 
+def on_worker(what: str) -> Callable[..., Any]:
+    """On the driver: `run(function, *arguments)`, for a worker to call.
+
+    An error comes back as a value, for `unwrap`, and so reaches the user without Ray's wrapping.
+    """
+    version = __version__
+
+    def run(function: Callable[..., Result], *arguments: Any) -> Result | PopoutError:
+        try:
+            require_version(version)
+            with storage_errors(f"make the {what}"):
+                return function(*arguments)
+        except PopoutError as error:
+            return error
+
+    return run
+
+
+def unwrap(outcome: Result | PopoutError) -> Result:
+    if isinstance(outcome, PopoutError):
+        raise outcome
+    return outcome
+
+
 def map_shards(
     function: Callable[[Item], Result], items: Sequence[Item], what: str, say: Say
 ) -> list[Result]:
@@ -29,32 +53,23 @@ def map_shards(
     import ray.data
 
     def call(row: dict[str, Any]) -> dict[str, Any]:
-        """An error travels as a value, and so reaches the user without Ray's wrapping."""
         import cv2
 
         cv2.setNumThreads(1)
         index, item = pickle.loads(row["item"])
-        outcome: Result | PopoutError
-        try:
-            require_version(version)
-            with storage_errors(f"make the {what}"):
-                outcome = function(item)
-        except PopoutError as error:
-            outcome = error
-        return {"outcome": pickle.dumps((index, outcome))}
+        return {"outcome": pickle.dumps((index, run(function, item)))}
 
     if not items:
         return []
-    version, most = __version__, _most_tasks()
+    run, most = on_worker(what), _most_tasks()
     rows = [{"item": pickle.dumps(numbered)} for numbered in enumerate(items)]
     dataset = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
         call, compute=ray.data.TaskPoolStrategy(most), **on_cpu_nodes()
     )
-    results = {}
+    results: dict[int, Result] = {}
     for row in _counted(dataset.iter_rows(), len(items), f"shards of {what}", say):
-        index, results[index] = pickle.loads(row["outcome"])
-        if isinstance(outcome := results[index], PopoutError):
-            raise outcome
+        index, outcome = pickle.loads(row["outcome"])
+        results[index] = unwrap(outcome)
     return [results[index] for index in range(len(items))]
 
 
@@ -85,9 +100,7 @@ def map_sharing(
     import ray
 
     def task(work: Callable[..., object], *arguments: Any) -> object:
-        require_version(version)
-        with storage_errors(f"make the {what}"):
-            return work(*arguments)
+        return run(lambda: work(*map(unwrap, arguments)))
 
     def finished() -> Iterator[object]:
         waiting, running = iter(items), list[Any]()
@@ -95,9 +108,9 @@ def map_sharing(
             remote.remote(function, item, *loaded) for item in islice(waiting, most - len(running))
         ]:
             (done,), running = ray.wait(running)
-            yield ray.get(done)
+            yield unwrap(ray.get(done))
 
-    version, most = __version__, _most_tasks() or len(items)
+    run, most = on_worker(what), _most_tasks() or len(items)
     remote = ray.remote(max_retries=_LOST_NODES, **on_cpu_nodes())(task)
     loaded = [remote.remote(load, part) for part in parts] if items else []
     for _ in _counted(finished(), len(items), what, say):

@@ -1,22 +1,20 @@
-"""The network as ONNX with int8 weights."""
+"""The network as ONNX."""
 
 import contextlib
 import copy
 import logging
-import tempfile
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import onnx
 import torch
 from onnx import numpy_helper
-from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxscript import optimizer
 from torch import Tensor, nn
 
 from popout.ops.net.networks import Network
+from popout.ops.net.transformer import SaliencyNet
 
 
 class _Deployed(nn.Module):
@@ -33,16 +31,34 @@ class _Deployed(nn.Module):
 
 def to_onnx(network: Network) -> bytes:
     """The float32 graph. Every weight keeps its name, so that `load_weights` can find it."""
+    return export_graph(_Deployed(network), _blank(network), "map")
+
+
+class _Features(nn.Module):
+    def __init__(self, network: SaliencyNet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> Tensor:
+        trunk = self.network.trunk
+        return trunk.pack(trunk(self.network.normalise(image)))
+
+
+def trunk_to_onnx(network: SaliencyNet) -> bytes:
+    """A graph from an image to the trunk's packed features."""
+    return export_graph(_Features(network), _blank(network), "features")
+
+
+def _blank(network: Network) -> dict[str, Tensor]:
     size = network.architecture.size
-    image = torch.zeros(1, size, size, 3, dtype=torch.uint8)
-    return export_graph(_Deployed(network), {"image": image}, "map")
+    return {"image": torch.zeros(1, size, size, 3, dtype=torch.uint8)}
 
 
 def export_graph(
     module: nn.Module, examples: dict[str, Tensor], output: str, dynamic: Any = None
 ) -> bytes:
     """Any module as ONNX, with inputs named as `examples` are. `dynamic` is torch's own."""
-    with _quiet():
+    with quiet():
         program = torch.onnx.export(
             copy.deepcopy(module).eval(),
             tuple(examples.values()),
@@ -80,27 +96,8 @@ def _store_transposed(graph: onnx.GraphProto) -> None:
             node.input[:] = [renamed.get(name, name) for name in node.input]
 
 
-def quantise(graph: bytes) -> bytes:
-    """Matrix products in int8, with a scale for each output channel.
-
-    The weights keep to 7 bits (`reduce_range`). AVX2 adds pairs of 8-bit products in 16 bits, and
-    2 x 255 x 64 is the most that cannot saturate. So all processors compute the same sums.
-    """
-    with _quiet(), tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "model.onnx")
-        quantize_dynamic(
-            onnx.load_from_string(graph),
-            file,
-            op_types_to_quantize=["MatMul"],
-            weight_type=QuantType.QInt8,
-            per_channel=True,
-            reduce_range=True,
-        )
-        return file.read_bytes()
-
-
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """The exporter and the quantiser give advice that is meant for us, not for our users."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)

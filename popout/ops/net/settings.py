@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+PATCH = 16
+"""Pixels a token. DINOv2's 14 px patches are resampled, so that every stride is a power of two."""
+HEAD = 64
+"""Channels of an attention head."""
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -24,6 +29,37 @@ class Architecture:
             raise ValueError("width must be a multiple of 64")
         if not self.taps or self.taps[0] < 1 or list(self.taps) != sorted(set(self.taps)):
             raise ValueError("taps must be rising block numbers, counted from 1")
+
+
+@dataclass(frozen=True)
+class PrunedArchitecture(Architecture):
+    """A transformer whose MLPs have lost the units that it needs least."""
+
+    size: int = 192
+    hidden: tuple[int, ...] = (640, 704, 704, 640, 576, 448, 384, 384)
+    """The units that each block's MLP keeps."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.hidden) != self.taps[-1] or min(self.hidden) < 1:
+            raise ValueError(f"hidden must give each of {self.taps[-1]} blocks at least one unit")
+
+
+@dataclass(frozen=True)
+class FineArchitecture(Architecture):
+    """A transformer with a deeper decoder, which draws every pixel of the map."""
+
+    trunk: str = "vit_base_patch14_dinov2.lvd142m"
+    size: int = 352
+    taps: tuple[int, ...] = (3, 7, 10, 12)
+    width: int = 256
+    depth: int = 2
+    """The decoder's transformer blocks."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.depth < 1:
+            raise ValueError("depth must be at least 1")
 
 
 @dataclass(frozen=True)
@@ -52,8 +88,12 @@ AnyArchitecture = Architecture | RefineNetArchitecture
 def architecture_from_json(fields: dict[str, Any]) -> AnyArchitecture:
     if "resnet" in fields:
         return RefineNetArchitecture(**fields)
-    values: dict[str, Any] = fields | {"taps": tuple(fields["taps"])}
-    return Architecture(**values)
+    values: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()
+    }
+    if "hidden" in fields:
+        return PrunedArchitecture(**values)
+    return FineArchitecture(**values) if "depth" in fields else Architecture(**values)
 
 
 @dataclass(frozen=True)
@@ -95,6 +135,15 @@ class Schedule:
 
     def _decay(self, progress: float) -> float:
         return (1 - progress) / (1 - self.warm_up)
+
+
+@dataclass(frozen=True)
+class MuonSchedule(Schedule):
+    """Muon fits the matrices. It gets a new decoder further in a few epochs than AdamW does."""
+
+    epochs: int = 5
+    tuned_blocks: int = 0
+    decoder_rate: float = 1.5e-3
 
 
 @dataclass(frozen=True)

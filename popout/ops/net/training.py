@@ -1,19 +1,18 @@
 """The training step and its state. Whoever calls it supplies the batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from popout.errors import PopoutError
-from popout.ops.arrays import Grey, Pixels
+from popout.ops.arrays import Grey
 from popout.ops.net.learner import Learner
-from popout.ops.net.settings import Schedule
-from popout.ops.net.transformer import SaliencyNet
+from popout.ops.net.muon import Muon
+from popout.ops.net.settings import MuonSchedule, Schedule
 
 CHECKPOINT_FORMAT = 1
 
@@ -29,15 +28,6 @@ def _mixed_precision(device: torch.device) -> torch.autocast:
 def _needs_scaling(device: torch.device) -> bool:
     """An older GPU has only float16, in which small gradients vanish unless the loss is scaled."""
     return device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
-
-
-@torch.inference_mode()
-def trunk_features(network: SaliencyNet, images: Pixels) -> NDArray[np.float16]:
-    """What a frozen trunk makes of a batch, for caching."""
-    device = network.normalise.mean.device
-    with _mixed_precision(device):
-        features: Tensor = network.trunk(network.normalise(torch.tensor(images, device=device)))
-    return features.half().cpu().numpy()
 
 
 class Trainer:
@@ -59,7 +49,13 @@ class Trainer:
             if hasattr(module, "fused_attn"):
                 # On a CPU, plain products make a step a quarter faster than the fused kernel.
                 module.fused_attn = device.type == "cuda"  # type: ignore[assignment]
-        self.optimiser = torch.optim.AdamW(self._parameter_groups(), betas=(0.9, 0.99), fused=True)
+        groups = self._parameter_groups()
+        by_muon = [g for g in groups if g["matrices"] and isinstance(schedule, MuonSchedule)]
+        by_adam = [g for g in groups if not (by_muon and g["matrices"])]
+        self._optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(by_adam, betas=(0.9, 0.99), fused=True),
+            *([Muon(by_muon)] if by_muon else []),
+        ]
         self._scaler = torch.amp.GradScaler(device.type, enabled=_needs_scaling(device))
         self._forward = distribute(self.network)
 
@@ -73,33 +69,38 @@ class Trainer:
         return [
             {
                 "params": [
-                    p.requires_grad_() for p in module.parameters() if (p.ndim > 1) == decays
+                    p.requires_grad_() for p in module.parameters() if (p.ndim > 1) == matrices
                 ],
-                "weight_decay": schedule.weight_decay * decays,
+                "weight_decay": schedule.weight_decay * matrices,
+                "matrices": matrices,
                 "peak": rate,
             }
             for module, rate in rates
-            for decays in (True, False)
+            for matrices in (True, False)
         ]
 
     def fit_batch(self, inputs: Sequence[NDArray[Any]], targets: Grey) -> float:
         """Take one step, and return its loss. Targets run from 0 to 255."""
         factor = self.schedule.factor((self.step + 0.5) / self.steps)
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["peak"] * factor
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * factor
         self.network.train()
         logits = self._logits(self._forward, inputs)
         loss = self.network.loss(logits, torch.tensor(targets, device=self.device) / 255)
         self._scaler.scale(loss).backward()
-        self._scaler.unscale_(self.optimiser)
+        for optimiser in self._optimisers:
+            self._scaler.unscale_(optimiser)
         # The scaler expects a gradient to overflow now and then, and skips that step.
         strict = not self._scaler.is_enabled()
         nn.utils.clip_grad_norm_(
             self.network.parameters(), 1.0, error_if_nonfinite=strict, foreach=True
         )
-        self._scaler.step(self.optimiser)
+        with _mixed_precision(self.device):  # For Muon's matrix products.
+            for optimiser in self._optimisers:
+                self._scaler.step(optimiser)
         self._scaler.update()
-        self.optimiser.zero_grad()
+        self.network.zero_grad()
         self.step += 1
         return loss.item()
 
@@ -118,8 +119,7 @@ class Trainer:
         """Weights, optimiser moments and the step, as safetensors."""
         tensors = {"format": torch.tensor(CHECKPOINT_FORMAT), "step": torch.tensor(self.step)}
         tensors |= {f"network/{name}": value for name, value in self.network.state_dict().items()}
-        for name, parameter in self.network.named_parameters():
-            moments = self.optimiser.state.get(parameter, {})
+        for name, _, moments in self._moments():
             tensors |= {f"optimiser/{name}/{kind}": value for kind, value in moments.items()}
         return safetensors.torch.save(
             {name: value.cpu().contiguous() for name, value in tensors.items()}
@@ -129,15 +129,22 @@ class Trainer:
         tensors = _read_checkpoint(checkpoint)
         self.network.load_state_dict(_section(tensors, "network/"))
         self.step = int(tensors["step"])
-        for name, parameter in self.network.named_parameters():
+        for name, parameter, moments in self._moments():
             for kind, value in _section(tensors, f"optimiser/{name}/").items():
                 # The fused optimiser needs each moment laid out in memory as its parameter is.
-                moment = (
+                moments[kind] = (
                     torch.empty_like(parameter).copy_(value)
                     if value.ndim
                     else value.to(self.device)
                 )
-                self.optimiser.state[parameter][kind] = moment
+
+    def _moments(self) -> Iterator[tuple[str, Tensor, dict[str, Tensor]]]:
+        """Each weight that learns, with its name and what its optimiser keeps of it."""
+        names = {parameter: name for name, parameter in self.network.named_parameters()}
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                for parameter in group["params"]:
+                    yield names[parameter], parameter, optimiser.state[parameter]
 
 
 def checkpoint_weights(checkpoint: bytes) -> dict[str, Tensor]:

@@ -1,18 +1,17 @@
 """The saliency network: a vision transformer, and a decoder that takes edges from the image."""
 
+import math
 from collections.abc import Sequence
 
 import timm
 import torch
-from timm.models.vision_transformer import Block
+from timm.layers import Mlp
 from torch import Tensor, nn
 from torch.nn import functional
 
+from popout.ops.net.decoders import Decoder, FineDecoder
 from popout.ops.net.learner import Learner, Normalise
-from popout.ops.net.settings import Architecture
-
-PATCH = 16
-"""Pixels a token. DINOv2's 14 px patches are resampled, so that every stride is a power of two."""
+from popout.ops.net.settings import PATCH, Architecture, FineArchitecture, PrunedArchitecture
 
 
 class Trunk(nn.Module):
@@ -34,60 +33,34 @@ class Trunk(nn.Module):
         self.embed.bias.data = source.patch_embed.proj.bias.data
         self.summary = nn.Parameter(source.cls_token.data + source.pos_embed.data[:, :1])
         self.positions = nn.Parameter(source.pos_embed.data[:, 1:].clone())
+        if isinstance(architecture, PrunedArchitecture):
+            for block, units in zip(self.blocks, architecture.hidden, strict=True):
+                block.mlp = Mlp(self.channels, units)
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        """Normalised (N, H, W, 3) pixels -> (N, tokens, taps x channels) features."""
+    def first_tokens(self, pixels: Tensor) -> Tensor:
         side = pixels.shape[1] // PATCH
         patches = pixels.reshape(-1, side, PATCH, side, PATCH * 3).transpose(2, 3)
         tokens = self.embed(patches.reshape(-1, side * side, PATCH * PATCH * 3)) + self.positions
-        tokens = torch.cat([self.summary.expand(len(tokens), -1, -1), tokens], dim=1)
-        tapped = []
+        return torch.cat([self.summary.expand(len(tokens), -1, -1), tokens], dim=1)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Normalised (N, H, W, 3) pixels -> (N, tokens, taps x channels) features."""
+        tokens, tapped = self.first_tokens(pixels), []
         for number, block in enumerate(self.blocks, start=1):
             tokens = block(tokens)
             if number in self.taps:
                 tapped.append(functional.layer_norm(tokens[:, 1:], (self.channels,)))
         return torch.cat(tapped, dim=2)
 
+    def pack(self, features: Tensor) -> Tensor:
+        """A byte a feature. After a layer norm none exceeds the root of the number of channels."""
+        return (features * (127 / math.sqrt(self.channels))).round().to(torch.int8)
 
-def _convolution(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, stride, padding=1)
-
-
-class Decoder(nn.Module):
-    """Tokens say what is salient; two strides of the image say where its edges are."""
-
-    def __init__(self, features: int, width: int) -> None:
-        super().__init__()
-        self.project = nn.Linear(features, width)
-        self.mix = Block(width, num_heads=width // 64, qkv_bias=True)
-        self.norm = nn.LayerNorm(width)
-        self.unfold = nn.Linear(width, 4 * 4 * 32)
-        self.edges2 = _convolution(3, 16, stride=2)
-        self.edges4 = _convolution(16, 32, stride=2)
-        self.join4 = _convolution(32, 32)
-        self.refine4 = _convolution(32, 32)
-        self.narrow = nn.Conv2d(32, 16, 1)
-        self.join2 = _convolution(16, 16)
-        self.coarse = nn.Conv2d(32, 1, 1)
-        self.detail = nn.Conv2d(16, 1, 1)
-
-    def forward(self, pixels: Tensor, features: Tensor) -> Tensor:
-        """Logits at half the input's size, as (N, 1, H / 2, W / 2)."""
-        side = pixels.shape[1] // PATCH
-        tokens = self.unfold(self.norm(self.mix(self.project(features))))
-        cells = tokens.reshape(-1, side, side, 4, 4 * 32).transpose(2, 3)
-        meaning = cells.reshape(-1, 4 * side, 4 * side, 32).permute(0, 3, 1, 2)
-
-        edges2 = self.edges2(pixels.permute(0, 3, 1, 2)).relu()
-        stride4 = (self.edges4(edges2) + meaning).relu()
-        stride4 = (self.refine4(self.join4(stride4).relu()) + stride4).relu()
-        stride2 = functional.interpolate(self.narrow(stride4), scale_factor=2) + edges2
-        detail: Tensor = self.detail(self.join2(stride2.relu()).relu())
-        return _double(self.coarse(stride4)) + detail
-
-
-def _double(logits: Tensor) -> Tensor:
-    return functional.interpolate(logits.float(), scale_factor=2, mode="bilinear")
+    def unpack(self, packed: Tensor) -> Tensor:
+        device = packed.device.type
+        mixed = torch.is_autocast_enabled(device)
+        features = packed.to(torch.get_autocast_dtype(device) if mixed else torch.float32)
+        return features.mul_(math.sqrt(self.channels) / 127)
 
 
 def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
@@ -113,14 +86,19 @@ class SaliencyNet(Learner):
         self.architecture = architecture
         self.normalise = Normalise(architecture.size)
         self.trunk = Trunk(architecture, pretrained)
-        self.decoder = Decoder(self.trunk.channels * len(architecture.taps), architecture.width)
+        features = self.trunk.channels * len(architecture.taps)
+        self.decoder = (
+            FineDecoder(features, architecture.width, architecture.depth)
+            if isinstance(architecture, FineArchitecture)
+            else Decoder(features, architecture.width)
+        )
 
-    def forward(self, images: Tensor, features: Tensor | None = None) -> Tensor:
-        """`features` are the trunk's output for these images, when it has been cached."""
+    def forward(self, images: Tensor, cached: Tensor | None = None) -> Tensor:
+        """`cached` is the trunk's output for these images, as `Trunk.pack` made it."""
         pixels = self.normalise(images)
-        if features is None:
-            features = self.trunk(pixels)
-        return _double(self.decoder(pixels, features))[:, 0]
+        features = self.trunk(pixels) if cached is None else self.trunk.unpack(cached)
+        logits: Tensor = self.decoder(pixels, features)
+        return logits[:, 0]
 
     def parts(self) -> tuple[Sequence[nn.Module], nn.Module]:
         return list(self.trunk.blocks), self.decoder

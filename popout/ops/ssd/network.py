@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from popout.ops.arrays import Array
-from popout.ops.net.export import export_graph, quantise
+from popout.ops.net.export import export_graph
 from popout.ops.net.learner import Learner
+from popout.ops.net.quantising import quantise
 from popout.ops.ssd.embeddings import CropEmbedding, RoiEmbedding
 from popout.ops.ssd.settings import ShapeArchitecture
 

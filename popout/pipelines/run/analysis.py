@@ -4,14 +4,16 @@ from functools import partial
 from typing import Any
 
 import cv2
+import numpy as np
 from PIL import AvifImagePlugin
 
 from popout.models.net import NetModel
 from popout.models.prediction import Prediction
 from popout.models.registry import ModelFolder
 from popout.ops.arrays import Array, Pixels
-from popout.ops.image import encode_jpeg, encode_mask, encode_png
+from popout.ops.image import encode_jpeg
 from popout.ops.photo import Photo, read_grey
+from popout.ops.png import encode_png
 from popout.pipelines.run.products import Files, Products
 from popout.runtime.sandbox import allow, ask
 
@@ -52,11 +54,11 @@ class Analysis:
         for product, variant in products.items():
             kind, _, aspect = product.partition(" ")
             if kind == "mask":
-                files[product] = ".png", encode_mask(found.mask)
+                files[product] = ".png", encode_png(found.mask)
             elif kind == "mask_png":
-                values[product] = encode_mask(found.mask)
+                values[product] = encode_png(found.mask)
             elif kind == "cutout":
-                files[product] = ".png", encode_png(found.cutout(variant or None))
+                files[product] = ".png", found.cutout_png(variant or None)
             elif kind == "box":
                 values["crops"].append({"aspect": aspect, **found.crop(aspect)._asdict()})
             else:
@@ -64,6 +66,6 @@ class Analysis:
                 files[product] = (
                     (".jpg", encode_jpeg(crop))
                     if crop.mode == "RGB"
-                    else (".png", encode_png(crop))
+                    else (".png", encode_png(np.asarray(crop), crop.info["icc_profile"]))
                 )
         return values, files

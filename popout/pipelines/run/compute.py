@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from popout.errors import PopoutError
 from popout.models.registry import ModelFolder
-from popout.pipelines.devices import Device, check_device, takes_gpu
+from popout.pipelines.devices import Device, check_device, has_gpu_driver, takes_gpu
 from popout.pipelines.models import ModelSource
 from popout.pipelines.run import engines
 from popout.pipelines.run.output import Output
@@ -15,7 +15,7 @@ from popout.pipelines.run.planning import Plan
 from popout.pipelines.run.rows import Outcomes
 from popout.pipelines.run.task import Job
 from popout.runtime import progress as display
-from popout.runtime.cluster import cluster_address, ray_session
+from popout.runtime.cluster import cluster_address, in_ray, ray_session
 from popout.runtime.cores import available_cores
 from popout.runtime.nodes import on_cpu_nodes
 from popout.runtime.probe import check_workers
@@ -25,8 +25,16 @@ from popout.runtime.storage import Location
 
 Engine = Literal["auto", "ray", "local"]
 
-RAY_PAYS_FROM = 30.0
-"""Seconds of work for each core, below which starting Ray or CUDA would be much of the run."""
+_SHORT = 30.0
+"""Seconds of work for each core, below which to start CUDA or reach a cluster is not worth it."""
+_RAYS_START = 10.0
+_FEEDING = 1e-3
+"""Seconds that one process spends on reading an image and storing its results."""
+
+
+def ray_pays(plan: Plan, cores: int) -> bool:
+    """A private Ray ends a job sooner only when one process cannot feed all the cores."""
+    return plan.tasks * _FEEDING > _RAYS_START + plan.seconds / cores
 
 
 @dataclass(frozen=True)
@@ -90,16 +98,25 @@ class Compute:
         cores = (
             1 if plan.tasks == 1 else min(available_cores(), self.workers or plan.tasks, plan.tasks)
         )
-        small = plan.seconds / cores <= RAY_PAYS_FROM and not self.address
-        on_ray = self.engine == "ray" or (self.engine == "auto" and not small)
+        small = plan.seconds / cores <= _SHORT and not self.address
+        # Only Ray reaches other machines, and more than one GPU.
+        reaches = self.address or in_ray() or (self.device != "cpu" and has_gpu_driver())
+        worth = (reaches and not small) or ray_pays(plan, cores)
+        on_ray = self.engine == "ray" or (self.engine == "auto" and bool(worth))
         with ExitStack() as stack:
             if on_ray:
                 stack.enter_context(ray_session(self.workers, self.address or "local"))
-                self.check_workers(job.source, job.model, job.output, job.witnesses)
+                if job.source.is_manifest or not self.address:  # Else the run began with this.
+                    self.check_workers(job.source, job.model, job.output, job.witnesses)
             # Beside CPU nodes, a few GPUs would be the slower choice.
             stays = self.device == "auto" and (small or (on_ray and on_cpu_nodes()))
-            gpu, line = takes_gpu("cpu" if stays else self.device, on_ray, self.say)
+            if self.device == "cuda" and on_ray == bool(self.address):  # `connect` found it.
+                gpu, line = True, "device: cuda"
+            else:
+                gpu, line = takes_gpu("cpu" if stays else self.device, on_ray, self.say)
             self.say(line)
+            if repository := job.model.folder.to_fetch:
+                self.say(f"each machine fetches {repository} from huggingface.co, the first time")
             pool = engines.Pool.fit(self.workers, gpu, plan.seconds) if on_ray else None
             shards = plan.store_shards(
                 job.output, job.run, pool.shard_seconds(plan.seconds) if pool else 60

@@ -8,13 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from popout import __version__
-from popout.errors import PopoutError
 from popout.pipelines.run.rows import Outcomes
 from popout.pipelines.run.task import Job
 from popout.pipelines.run.worker import Worker
 from popout.runtime.nodes import cores_for_each, live_nodes, may_grow, on_cpu_nodes
-from popout.runtime.probe import require_version
+from popout.runtime.shards import on_worker, unwrap
 
 Shards = list[tuple[str, int]]
 Advance = Callable[[int], None]
@@ -87,7 +85,7 @@ def run_on_ray(
     most = min(pool.most or len(shards), len(shards))
     dataset = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
         _Actor,
-        fn_constructor_args=[__version__, lambda: worker(job, pool.cores, pool.gpu)],
+        fn_constructor_args=[on_worker("results"), lambda: worker(job, pool.cores, pool.gpu)],
         batch_size=1,
         num_cpus=pool.cores,
         num_gpus=int(pool.gpu),
@@ -98,31 +96,15 @@ def run_on_ray(
     )
     counts: Outcomes = Counter()
     for batch in dataset.iter_batches(batch_size=1, prefetch_batches=0):
-        outcome = pickle.loads(batch["outcome"][0])
-        if isinstance(outcome, PopoutError):
-            raise outcome
-        counts += outcome
+        counts += unwrap(pickle.loads(batch["outcome"][0]))
         advance(int(batch["images"][0]))
     return counts
 
 
 class _Actor:
-    """An error travels as a value, and so reaches the user without Ray's wrapping."""
-
-    def __init__(self, version: str, start: Callable[[], Worker]) -> None:
-        self._worker: Worker | PopoutError
-        try:
-            require_version(version)
-            self._worker = start()
-        except PopoutError as error:
-            self._worker = error
+    def __init__(self, run: Callable[..., Any], start: Callable[[], Worker]) -> None:
+        self._run, self._worker = run, run(start)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
-        outcome: Outcomes | PopoutError
-        try:
-            if isinstance(self._worker, PopoutError):
-                raise self._worker
-            outcome = self._worker.run(str(batch["shard"][0]))
-        except PopoutError as error:
-            outcome = error
+        outcome = self._run(lambda: unwrap(self._worker).run(str(batch["shard"][0])))
         return {"images": batch["images"], "outcome": [pickle.dumps(outcome)]}

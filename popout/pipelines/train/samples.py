@@ -1,6 +1,7 @@
 """A user's images and masks as shards of training and validation samples."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,9 +12,10 @@ from PIL import Image
 
 from popout.errors import PopoutError, UnreadableImageError
 from popout.ops.arrays import Grey, Pixels
-from popout.ops.image import encode_jpeg, encode_mask, resize, shrink_to
+from popout.ops.image import encode_jpeg, resize, shrink_to
 from popout.ops.net.augment import empty_scene
 from popout.ops.photo import Photo, read_grey
+from popout.ops.png import encode_png
 from popout.pipelines.pairs import Pair, some_of
 from popout.runtime.progress import Say
 from popout.runtime.shards import map_shards
@@ -106,7 +108,7 @@ def _sample(
         sizes = "the image is {}x{} and its mask {}x{}".format(*photo.size, *mask.shape[::-1])
         return {"name": name, "problem": f"{name} ({sizes})"}
     jpeg = encode_jpeg(Image.fromarray(pixels), quality=95)
-    return {"name": name, "image": jpeg, "mask": encode_mask(resize(mask, *pixels.shape[1::-1]))}
+    return {"name": name, "image": jpeg, "mask": encode_png(resize(mask, *pixels.shape[1::-1]))}
 
 
 def read_shard(file: Location) -> pa.Table:
@@ -129,6 +131,13 @@ def decode_scene(
 def shard_samples(file: Location, empty_scenes: float = 0) -> Iterator[tuple[str, Pixels, Grey]]:
     for row in read_shard(file).to_pylist():
         yield row["name"], *decode_scene(row, empty_scenes)
+
+
+def calibration_images(samples: Stage, size: int, count: int) -> Pixels:
+    """The first training images, as a network of this size sees them."""
+    files = samples.result["training"]["files"]
+    found = (sample for file in files for sample in shard_samples(samples.folder / file))
+    return np.stack([resize(image, size, size) for _, image, _ in itertools.islice(found, count)])
 
 
 def validation_samples(samples: Stage) -> Iterator[tuple[str, Pixels, Grey]]:

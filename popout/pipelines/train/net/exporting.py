@@ -6,14 +6,16 @@ import numpy as np
 
 from popout.errors import PopoutError
 from popout.models import registry
-from popout.models.net import NetModel
+from popout.models.net import NetModel, open_int8
 from popout.ops.metrics import Tally, measure
 from popout.ops.net.augment import background_crop
-from popout.ops.net.export import quantise, to_onnx
+from popout.ops.net.export import to_onnx
+from popout.ops.net.quantising import quantise
+from popout.ops.net.static import Ranges, measure_ranges
 from popout.ops.net.transformer import SaliencyNet
 from popout.pipelines.train.fitting import with_fitted_weights
-from popout.pipelines.train.net.lesson import starting_network
-from popout.pipelines.train.samples import name_hash, validation_samples
+from popout.pipelines.train.net.start import starting_network
+from popout.pipelines.train.samples import calibration_images, name_hash, validation_samples
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
 
@@ -22,23 +24,31 @@ _MOST_INT8_DIFFERENCE = 0.03
 
 
 def export(folder: Location, start: Stage, fitted: Stage, samples: Stage) -> dict[str, Any]:
-    """Store the graph, and return how it scores in each precision.
+    """Store the graph. Returns how it scores in each precision, and its activations' ranges.
 
     Only matrix products become int8, so a convolutional network stays in float32.
     """
     network = with_fitted_weights(starting_network(start), fitted)
-    graphs = {"float32": to_onnx(network)}
+    graph, ranges = to_onnx(network), None
+    models = {"float32": NetModel(graph)}
     if isinstance(network, SaliencyNet):
-        graphs["int8"] = quantise(graphs["float32"])
-    checks = _validate({precision: NetModel(graph) for precision, graph in graphs.items()}, samples)
+        graph, ranges = in_int8(graph, network, samples)
+        models["int8"] = open_int8(graph, ranges)
+    checks = _validate(models, samples)
     if checks["int8_difference"] > _MOST_INT8_DIFFERENCE:
         raise PopoutError(
             f"int8 weights change this network's masks by {checks['int8_difference']:.3f} on "
             f"average, so it was not exported. Its checkpoint is in {fitted.folder}.\n"
             "Train for longer, or with lower rates."
         )
-    (folder / registry.GRAPH).write(graphs.get("int8", graphs["float32"]))
-    return checks
+    (folder / registry.GRAPH).write(graph)
+    return checks | {"ranges": ranges}
+
+
+def in_int8(graph: bytes, network: SaliencyNet, samples: Stage) -> tuple[bytes, Ranges]:
+    images = calibration_images(samples, network.architecture.size, 32)
+    graph = quantise(graph, images[:8])
+    return graph, measure_ranges(graph, images)
 
 
 def _validate(models: dict[str, NetModel], samples: Stage) -> dict[str, Any]:

@@ -1,11 +1,17 @@
 """From images and masks to a saliency network's folder."""
 
 import dataclasses
+import json
 from typing import Any
 
 from popout.errors import PopoutError
 from popout.models import registry
-from popout.ops.net.settings import Architecture, architecture_from_json
+from popout.ops.net.settings import (
+    AnyArchitecture,
+    Architecture,
+    PrunedArchitecture,
+    architecture_from_json,
+)
 from popout.pipelines.devices import Device, check_device
 from popout.pipelines.models import find_network
 from popout.pipelines.train.course import Course, need_torch
@@ -38,44 +44,75 @@ def train_net(
     course = Course.begin("net", data, out, say)
 
     from popout.pipelines.train.net.exporting import export
-    from popout.pipelines.train.net.lesson import cache_features, fit, store_start
+    from popout.pipelines.train.net.features import cached_features
+    from popout.pipelines.train.net.lesson import fit
+    from popout.pipelines.train.net.start import prune_start, store_start
 
     stages, shape, schedule = course.stages, settings.network, settings.training
     with storage_errors(f"train into {course.out}"):
         origin = parent.weights if parent else None
-        start = stages.run("start", store_start, shape, schedule.seed, origin, parent=parent)
+        whole = _starting_shape(shape, parent)
+        start = stages.run("start", store_start, whole, schedule.seed, origin, parent=parent)
         with course.on_ray(address):
             team = course.team(workers, device)
             samples = course.samples(settings.data, 2 * shape.size)
+            if isinstance(shape, PrunedArchitecture) and shape != whole:
+                say("pruning")
+                start = stages.run("pruned", prune_start, start, samples, shape)
             features = None
             if schedule.frozen and isinstance(shape, Architecture):
                 say("caching the trunk's features")
-                features = stages.run(
-                    "features", cache_features, samples, start, schedule.empty_scenes, say=say
-                )
+                features = cached_features(stages, samples, start, schedule.empty_scenes, say)
             fitted = stages.run(
                 "fit", fit, samples, start, features, schedule, workers, team=team, say=say
             )
         say("exporting, and scoring the validation images")
         exported = stages.run("export", export, start, fitted, samples)
+        checks = dict(exported.result)
+        ranges = checks.pop("ranges", None)
         return course.publish(
             {registry.GRAPH: (exported.folder / registry.GRAPH).read()},
             samples,
             settings,
             init=parent.name if parent else None,
-            validation=exported.result,
+            validation=checks,
+            ranges=ranges,
         )
+
+
+def _starting_shape(shape: AnyArchitecture, parent: registry.ModelFolder | None) -> AnyArchitecture:
+    """That of the weights which training starts from, before any pruning."""
+    if parent:
+        return architecture_from_json(parent.description["recipe"]["network"])
+    if isinstance(shape, PrunedArchitecture):
+        return Architecture(shape.trunk, shape.size, shape.taps, shape.width)
+    return shape
 
 
 def _settings(preset: str | None, file: Url | None, parent: registry.ModelFolder | None) -> Recipe:
     """A model to start from fixes the architecture, and passes on its terms."""
+    base = preset_named(PRESETS, preset or ("finetune" if parent else "tuned"))
     if parent is None:
-        return changed_by(file, preset_named(PRESETS, preset or "tuned"))
-    shape = architecture_from_json(parent.description["recipe"]["network"])
-    base = dataclasses.replace(preset_named(PRESETS, preset or "finetune"), network=shape)
-    recipe = changed_by(file, base)
-    if recipe.network != shape:
-        raise PopoutError(
-            f"--init keeps the architecture of {parent.name}. Remove [network] from the recipe."
-        )
+        return changed_by(file, base)
+    shape = _starting_shape(base.network, parent)
+    if isinstance(base.network, PrunedArchitecture):
+        recipe = changed_by(file, base)
+        _check_prunable(parent.name, shape, recipe.network)
+    else:
+        recipe = changed_by(file, dataclasses.replace(base, network=shape))
+        if recipe.network != shape:
+            raise PopoutError(
+                f"--init keeps the architecture of {parent.name}. Remove [network] from the recipe."
+            )
     return dataclasses.replace(recipe, card=recipe.card.built_on(parent))
+
+
+def _check_prunable(name: str, whole: AnyArchitecture, pruned: AnyArchitecture) -> None:
+    if type(whole) is not Architecture:
+        raise PopoutError(f"{name} cannot be pruned. Use default, or a model of its architecture.")
+    for setting in ("trunk", "taps", "width"):
+        if (value := getattr(whole, setting)) != getattr(pruned, setting):
+            raise PopoutError(
+                f"pruning keeps the {setting} of {name}. "
+                f"In the recipe's [network], set {setting} = {json.dumps(value)}"
+            )

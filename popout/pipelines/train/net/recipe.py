@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from popout.ops.net.settings import (
     AnyArchitecture,
     Architecture,
+    FineArchitecture,
+    MuonSchedule,
+    PrunedArchitecture,
     RefineNetArchitecture,
     Schedule,
     StepSchedule,
@@ -25,6 +28,11 @@ PRESETS = {
     "tuned": Recipe(),
     "frozen": Recipe(training=Schedule(tuned_blocks=0, epochs=6)),
     "finetune": Recipe(training=Schedule(epochs=5, batch=8, decoder_rate=2e-4, trunk_rate=3e-5)),
+    "best": Recipe(FineArchitecture(), MuonSchedule()),
+    "fast": Recipe(
+        PrunedArchitecture(),
+        Schedule(epochs=6, tuned_blocks=8, decoder_rate=2e-4, trunk_rate=4e-5, layer_decay=0.9),
+    ),
     "refinenet": Recipe(RefineNetArchitecture(), StepSchedule()),
     "quick": Recipe(
         Architecture(size=96, taps=(1, 2), width=64),

@@ -136,6 +136,5 @@ def _tokens_shape(trunk: Stage | None, parent: registry.ModelFolder | None) -> t
         return 0, 0
     network = Trunk((trunk.folder / registry.GRAPH).read(), shared=bool(parent))
     tokens, channels = network.tokens(np.zeros((1, 1, 3), np.uint8)).shape
-    return tokens, channels // (
-        len(parent.description["recipe"]["network"]["taps"]) if parent else 1
-    )
+    shape = parent.architecture if parent else None
+    return tokens, channels // (len(shape["taps"]) if shape else 1)

@@ -1,0 +1,43 @@
+"""PNG files, compressed by ISA-L. libpng's zlib would take most of a large photo's time."""
+
+import struct
+
+import numpy as np
+from isal import isal_zlib
+from numpy.typing import NDArray
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
+_UP = 2
+"""The filter that stores each byte less the one above it."""
+_STRIP = 2**18
+"""Bytes filtered at a time, which then are still in the cache when they are compressed."""
+
+
+def encode_png(pixels: NDArray[np.uint8], profile: bytes | None = None) -> bytes:
+    """Grey, RGB or RGBA in eight bits, with its ICC profile if it has one."""
+    height, width = pixels.shape[:2]
+    rows = pixels.reshape(height, -1)
+    colour_type = _COLOUR_TYPES[rows.shape[1] // width]
+    parts = [
+        _SIGNATURE,
+        *_chunk(b"IHDR", struct.pack(">2I5B", width, height, 8, colour_type, 0, 0, 0)),
+    ]
+    if profile:
+        parts += _chunk(b"iCCP", b"ICC Profile\0\0" + isal_zlib.compress(profile))
+    compressor, above = isal_zlib.compressobj(1), np.zeros_like(rows[0])
+    step = min(height, 1 + _STRIP // rows.shape[1])
+    filtered = np.full((step, 1 + rows.shape[1]), _UP, np.uint8)
+    for top in range(0, height, step):
+        strip = rows[top : top + step]
+        np.subtract(strip[0], above, out=filtered[0, 1:])
+        np.subtract(strip[1:], strip[:-1], out=filtered[1 : len(strip), 1:])
+        above = strip[-1]
+        if data := compressor.compress(filtered[: len(strip)].data):
+            parts += _chunk(b"IDAT", data)
+    return b"".join([*parts, *_chunk(b"IDAT", compressor.flush()), *_chunk(b"IEND", b"")])
+
+
+def _chunk(kind: bytes, data: bytes) -> list[bytes]:
+    checksum = isal_zlib.crc32(data, isal_zlib.crc32(kind))
+    return [struct.pack(">I", len(data)), kind, data, struct.pack(">I", checksum)]
