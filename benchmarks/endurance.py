@@ -1,7 +1,6 @@
-"""A long run for its memory, and a run that is killed at random moments for its results.
+"""A run that is killed at random moments, and what it leaves.
 
-python -m benchmarks.endurance memory IMAGES [--count 50000]
-python -m benchmarks.endurance kills IMAGES [--count 5000]
+python -m benchmarks.endurance IMAGES [--count 10000]
 """
 
 import argparse
@@ -17,16 +16,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 from PIL import Image
 
-from benchmarks.harness import POPOUT, by_fifths, figure, machine, timed
+from benchmarks.harness import POPOUT, figure, machine, timed
 
 KILLS = 20
-
-
-def memory(source: Path, out: Path, count: int) -> None:
-    timing = timed("run", source, out, watch=True)
-    figure(f"{count:,} images", f"{timing.seconds:.0f} s, {count / timing.seconds:.1f}/s")
-    figure("A worker's peak memory, by fifths of the run", by_fifths(timing.worker_megabytes))
-    figure("The driver's", by_fifths(timing.driver_megabytes))
 
 
 def kills(source: Path, out: Path, count: int) -> None:
@@ -65,12 +57,10 @@ def kills(source: Path, out: Path, count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trial", choices=["memory", "kills"])
     parser.add_argument("images", type=Path, help="linked to as often as it takes")
-    parser.add_argument("--count", type=int)
+    parser.add_argument("--count", type=int, default=10_000)
     options = parser.parse_args()
-    trial, count = (memory, 50_000) if options.trial == "memory" else (kills, 5_000)
-    count, files = options.count or count, sorted(options.images.resolve().iterdir())
+    count, files = options.count, sorted(options.images.resolve().iterdir())
     figure("Machine", machine())
     with tempfile.TemporaryDirectory() as scratch:
         for number in range(count):
@@ -78,7 +68,7 @@ def main() -> None:
             link = Path(scratch, "in", str(turn), files[index].name)
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(files[index])
-        trial(Path(scratch, "in"), Path(scratch, "out"), count)
+        kills(Path(scratch, "in"), Path(scratch, "out"), count)
 
 
 if __name__ == "__main__":

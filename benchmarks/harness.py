@@ -2,10 +2,12 @@
 
 import contextlib
 import platform
+import re
 import subprocess
 import sys
+import tempfile
+import threading
 import time
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,42 +34,59 @@ def figure(name: str, value: str) -> None:
     print(f"{name:<58}{value}", flush=True)
 
 
+def print_markdown(rows: list[list[str]]) -> None:
+    for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
+        print("| " + " | ".join(row) + " |")
+
+
 @dataclass(frozen=True)
 class Timing:
     seconds: float
     worker_megabytes: list[float]
-    """Once a second, the resident memory of the largest worker: its actor and its sandbox."""
+    """Twice a second, the peak memory so far of the largest worker: a sandbox and its parent."""
     driver_megabytes: list[float]
 
 
 def timed(*arguments: object, program: list[str] = POPOUT, watch: bool = False) -> Timing:
     """Run a command to its end, start-up included."""
-    workers, driver, began = [], [], time.perf_counter()
-    line = [*program, *map(str, arguments)]
-    with psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while watch and process.poll() is None:
-            with contextlib.suppress(psutil.Error):
+    workers, driver, ended = [], [], threading.Event()
+
+    def look(process: psutil.Process) -> None:
+        while not ended.wait(0.5):
+            with contextlib.suppress(psutil.Error, OSError):
                 if memory := _worker_memory(process):
                     workers.append(memory)
                     driver.append(process.memory_info().rss / 1e6)
-                process.wait(1)
-        if process.wait():
-            raise SystemExit(f"failed: {' '.join(line)}")
+
+    line, began = [*program, *map(str, arguments)], time.perf_counter()
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(line, stdout=log, stderr=log) as process,
+    ):
+        if watch:
+            threading.Thread(target=look, args=[psutil.Process(process.pid)]).start()
+        try:
+            if process.wait():
+                log.seek(0)
+                raise SystemExit(f"failed: {' '.join(line)}\n{log.read()}")
+        finally:
+            ended.set()
     return Timing(time.perf_counter() - began, workers, driver)
 
 
 def _worker_memory(driver: psutil.Process) -> float:
-    workers: dict[int, float] = defaultdict(float)
-    for child in driver.children(recursive=True):
-        if "popout.runtime.sandbox" in child.cmdline():
-            workers[child.ppid()] += child.memory_info().rss
-    return (
-        max(
-            (size + psutil.Process(pid).memory_info().rss for pid, size in workers.items()),
-            default=0,
-        )
-        / 1e6
-    )
+    """The kernel keeps each process's peak, so that one between two looks counts too."""
+    sandboxes = [
+        child
+        for child in driver.children(recursive=True)
+        if "popout.runtime.sandbox" in child.cmdline()
+    ]
+    return max((_peak(child.pid) + _peak(child.ppid()) for child in sandboxes), default=0)
+
+
+def _peak(pid: int) -> float:
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0
 
 
 def by_fifths(samples: list[float]) -> str:

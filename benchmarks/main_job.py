@@ -2,13 +2,12 @@
 
 python -m benchmarks.main_job DATA --u2net u2net.onnx
 
-DATA holds DUTS-TE and ECSSD, each with images/ and masks/.
+DATA holds DUTS-TE and ECSSD, each with images/ and masks/. DUTS-TR there calibrates U2-Net's int8.
 """
 
 import argparse
 import json
 import random
-import statistics
 import tempfile
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from popout.models import registry
 from popout.models.card import render_card
 from popout.runtime.cores import available_cores
 
+PEERS = Path(__file__).with_name("peers.json")
 SCORES = "{max_f_pr:.4f} / {s_measure:.4f} / {mae:.4f}"
 
 
@@ -34,21 +34,26 @@ def main() -> None:
     options = parser.parse_args()
     figure("Machine", machine())
     models = options.model or ["default"]
-    test_sets, rates = {model: {} for model in models}, {}
+    test_sets, rates, peers = {model: {} for model in models}, {}, {}
+    graph = u2net.checked(options.u2net)
+    int8 = u2net.in_int8(graph, sorted((options.data / "DUTS-TR/images").iterdir())[::700])
     with tempfile.TemporaryDirectory() as scratch:
         for name in ("DUTS-TE", "ECSSD"):
             images, masks = options.data / name / "images", options.data / name / "masks"
             files, theirs = sorted(images.iterdir()), Path(scratch, name, "u2net")
             sample = random.Random(0).sample(files, min(options.sample, len(files)))
-            baseline = _baseline(name, options.u2net, sample, theirs, masks)
+            peers[name] = _baselines(name, graph, int8, sample, theirs, masks)
             for number, model in enumerate(models):
                 out, label = Path(scratch, name, str(number)), f"{name}, {Path(model).name}"
-                timed("run", files[0], out / "first", "--model", model)  # numba compiles once.
+                timed("run", files[0], out / "first", "--model", model)  # It compiles once.
                 timing = timed("run", images, out / "all", "--model", model, watch=True)
                 rate = rates[name, model] = len(files) / timing.seconds
+                ratios = (
+                    f"{rate / peer['rate']:.1f}x {kind}" for kind, peer in peers[name].items()
+                )
                 figure(
                     f"{label}: {len(files):,} images",
-                    f"{timing.seconds:.1f} s, {rate:.1f}/s, {rate / baseline:.1f}x",
+                    f"{timing.seconds:.1f} s, {rate:.1f}/s; {', '.join(ratios)}",
                 )
                 figure(
                     f"{label}: a worker's peak memory, by fifths",
@@ -62,33 +67,44 @@ def main() -> None:
                 test_sets[model][name] = _score(label, out / "all", masks)
                 _score(label, out / "sample", masks)
 
-        for number, model in enumerate(models):
-            seconds = [
-                timed("run", file, Path(scratch, str(number), file.name), "--model", model).seconds
-                for file in files[:9]
-            ]
-            figure(
-                f"{Path(model).name}: one photo from the shell, median of 9",
-                f"{statistics.median(seconds):.2f} s",
-            )
-
-    for model in models if options.record else []:
+    if not options.record:
+        return
+    PEERS.write_text(json.dumps(peers["DUTS-TE"], indent=2) + "\n")
+    for model in models:
         folder = registry.find(model)
-        speed = {"rate": round(rates["DUTS-TE", model], 1), "machine": machine()}
+        rate = rates["DUTS-TE", model]
+        seconds = round(available_cores() / rate, 4)
+        speed = {"rate": round(rate, 1), "seconds": seconds, "machine": machine()}
         description = folder.description | {"test_sets": test_sets[model], "speed": speed}
         (folder.path / registry.DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")
         (folder.path / registry.CARD).write_text(render_card(description))
 
 
-def _baseline(name: str, weights: Path, sample: list[Path], out: Path, masks: Path) -> float:
-    """U2-Net's rate, the faster of two ways to use the cores."""
-    parallel = u2net.rate(weights, sample, out, available_cores(), parallel=True)
-    threaded = u2net.rate(weights, sample[:30], out, available_cores(), parallel=False)
-    figure(
-        f"{name}, U2-Net: an image a core; all cores on each", f"{parallel:.2f}/s; {threaded:.2f}/s"
-    )
-    _score(f"{name}, U2-Net", out, masks)
-    return max(parallel, threaded)
+def _baselines(
+    name: str, graph: bytes, int8: bytes, sample: list[Path], out: Path, masks: Path
+) -> dict[str, dict[str, float]]:
+    """U2-Net's rate and S-measure in each precision. Each gets the faster of two ways to run."""
+    cores, found = available_cores(), {}
+    ways = {
+        "U2-Net": {
+            "all cores on each image": (u2net.U2Net(graph, cores), 1),
+            "an image to each core": (u2net.U2Net(graph, 1), cores),
+        },
+        "U2-Net in int8": {
+            "onnxruntime": (u2net.U2Net(int8, 1), cores),
+            "OpenVINO": (u2net.U2NetInOpenVino(int8), cores),
+        },
+    }
+    for peer, networks in ways.items():
+        rates = []
+        for (way, (network, at_once)), images in zip(
+            networks.items(), (sample[:20], sample), strict=True
+        ):
+            rates.append(u2net.rate(network.write_map, images, out, at_once))
+            figure(f"{name}, {peer}: {way}", f"{rates[-1]:.2f}/s")
+        score = _score(f"{name}, {peer}", out, masks)["s_measure"]
+        found[peer] = {"rate": round(max(rates), 2), "s_measure": round(score, 4)}
+    return found
 
 
 def _score(label: str, maps: Path, masks: Path) -> dict[str, float]:

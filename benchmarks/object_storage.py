@@ -53,11 +53,7 @@ def main() -> None:
     figure("Machine", machine())
     files = sorted(options.images.iterdir())
     with tempfile.TemporaryDirectory() as scratch, seaweedfs(Path(scratch, "s3")) as url:
-        os.environ |= KEYS | {
-            "AWS_ENDPOINT_URL": url,
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
+        os.environ |= KEYS | {"AWS_ENDPOINT_URL": url}
         bucket = Location.of("s3://photos")
         bucket.fs.mkdir(bucket.path)
         list(concurrently(lambda file: (bucket / "in" / file.name).write(file.read_bytes()), files))

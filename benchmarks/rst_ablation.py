@@ -7,7 +7,8 @@ import argparse
 from pathlib import Path
 
 import popout
-from benchmarks.sets import Samples, on_every_core, print_markdown
+from benchmarks.harness import print_markdown
+from benchmarks.sets import Samples, on_every_core
 from popout.models.card import STAGES
 from popout.pipelines.train.scoring import Scored, tally_maps, total_scores
 

@@ -17,8 +17,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.harness import figure, machine
-from benchmarks.sets import Samples, on_every_core, print_markdown
+from benchmarks.harness import figure, machine, print_markdown
+from benchmarks.sets import Samples, on_every_core
 from popout.ops.arrays import Array, Grey
 from popout.ops.image import working_copy
 from popout.ops.ssd.search import selective_search

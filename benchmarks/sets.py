@@ -33,8 +33,3 @@ def on_every_core(
     pairs = pairs[:: max(1, len(pairs) // most)][:most] if most else pairs
     work = joblib.delayed(lambda share: function(samples(share)))
     return joblib.Parallel(cores)(work(pairs[core::cores]) for core in range(cores))
-
-
-def print_markdown(rows: list[list[str]]) -> None:
-    for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
-        print("| " + " | ".join(row) + " |")

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import popout
-from benchmarks.sets import Samples, on_every_core, print_markdown
+from benchmarks.harness import print_markdown
+from benchmarks.sets import Samples, on_every_core
 from popout.models import registry
 from popout.ops.image import working_copy
 from popout.ops.metrics import Tally

@@ -1,0 +1,43 @@
+"""Puts a folder from `popout train` into the package, as a shipped model.
+
+python recipes/ship.py OUT NAME [--trunk-revision COMMIT]
+
+With a revision, the model's frozen trunk is left out, to be fetched from that commit on
+huggingface.co. So is any file that another shipped model already has.
+"""
+
+import argparse
+import json
+
+from popout.models import registry
+from popout.models.card import render_card
+from popout.ops.net.hollow import hollow
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out")
+    parser.add_argument("name")
+    parser.add_argument("--trunk-revision")
+    options = parser.parse_args()
+    model, target = registry.find(options.out), registry.find("default").path.parent / options.name
+    others = [path for path in target.parent.iterdir() if path != target]
+    description = model.description
+    files = {
+        name: model.read(name)
+        for name in description["files"]
+        if not any(model.whole(name, other) for other in others)
+    }
+    if options.trunk_revision:
+        files[registry.HOLLOW] = hollow(files.pop(registry.GRAPH))
+        repository = f"timm/{model.architecture['trunk']}"
+        description["publisher"] = {"repository": repository, "revision": options.trunk_revision}
+    files[registry.DESCRIPTION] = json.dumps(description, indent=2).encode() + b"\n"
+    files[registry.CARD] = render_card(description).encode()
+    target.mkdir(exist_ok=True)
+    for name, content in files.items():
+        (target / name).write_bytes(content)
+
+
+if __name__ == "__main__":
+    main()
