@@ -1,8 +1,9 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
-from popout.ops.matting import cut_out
+from popout.ops.matting import cut_out, lay_over
 
 RED = np.array([220, 40, 30])
 
@@ -32,6 +33,14 @@ def test_the_inside_is_untouched_and_the_backdrop_is_not_stored():
     inside, outside = (cv2.erode(side, np.ones((9, 9), np.uint8)) == 255 for side in (mask, ~mask))
     np.testing.assert_array_equal(result[inside], np.insert(pixels[inside], 3, 255, axis=1))
     assert not result[outside].any()
+
+
+@pytest.mark.parametrize("colour", [(255, 200, 0, 255), (0, 0, 255, 100)])
+def test_a_background_is_pillows_composite(colour):
+    rgba = np.random.default_rng(0).integers(0, 256, (600, 9, 4), np.uint8)
+    expected = Image.alpha_composite(Image.new("RGBA", (9, 600), colour), Image.fromarray(rgba))
+    lay_over(rgba, colour)
+    np.testing.assert_array_equal(rgba, expected)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 700), (3, 2)])

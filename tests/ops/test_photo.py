@@ -7,6 +7,7 @@ import pillow_heif
 import pytest
 from PIL import Image, TiffImagePlugin
 
+import popout
 from popout.errors import UnreadableImageError
 from popout.ops.photo import Photo, read_grey
 from tests.support.photos import decode, encode, iou, jpeg, photo
@@ -48,6 +49,21 @@ def test_every_orientation_comes_out_upright(kind, orientation):
     data = save(photo() if turn is None else photo().transpose(turn), kind, exif=exif.tobytes())
     assert Photo(data).size == photo().size
     assert difference(data, photo()) < 7
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_jpeg_that_was_previewed_small_has_the_same_colours(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    previewed = Photo(data := encode(photo(3), exif=exif.tobytes(), icc_profile=SWAPPED))
+    assert max(previewed.preview(30).shape) < 60
+    np.testing.assert_array_equal(previewed.colours()[0], Photo(data).colours()[0])
+    assert previewed.colours()[1] == SWAPPED
+
+
+@pytest.fixture(scope="module")
+def model():
+    return popout.load()
 
 
 def sixteen_bits():

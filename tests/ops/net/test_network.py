@@ -12,24 +12,25 @@ from scipy.ndimage import uniform_filter
 from popout.models import registry
 from popout.models.net import NetModel
 from popout.ops.image import resize
-from popout.ops.net.export import quantise, to_onnx
+from popout.ops.net.export import to_onnx
+from popout.ops.net.muon import orthogonalised
+from popout.ops.net.quantising import quantise
 from popout.ops.net.refinenet import ChainedPooling, RefineNet
 from popout.ops.net.settings import (
     Architecture,
+    MuonSchedule,
     RefineNetArchitecture,
     Schedule,
     StepSchedule,
     architecture_from_json,
 )
-from popout.ops.net.training import Trainer, trunk_features
+from popout.ops.net.training import Trainer
 from popout.ops.net.transformer import SaliencyNet, structure_loss
 from popout.ops.net.weights import load_weights
+from tests.support.models import NETWORKS
 from tests.support.photos import iou, photo
 
 TINY = Architecture(trunk="vit_tiny_patch16_224", size=64, taps=(1, 2), width=64)
-NETWORKS = [
-    name for name in registry.shipped_names() if registry.find(name).description["kind"] == "net"
-]
 CPU = torch.device("cpu")
 
 
@@ -51,8 +52,13 @@ def batch(seed):
     return [images], masks
 
 
-def trainer(**changes):
-    return Trainer(tiny(), Schedule(**{"decoder_rate": 3e-3, "tuned_blocks": 1} | changes), 40, CPU)
+def packed(network, images):
+    with torch.no_grad():
+        return network.trunk.pack(network.trunk(network.normalise(torch.tensor(images)))).numpy()
+
+
+def trainer(kind=Schedule, **changes):
+    return Trainer(tiny(), kind(**{"decoder_rate": 3e-3, "tuned_blocks": 1} | changes), 40, CPU)
 
 
 def test_the_loss_is_its_definition():
@@ -71,12 +77,21 @@ def test_the_loss_is_its_definition():
     assert loss.item() == pytest.approx(np.mean(expected), rel=1e-5)
 
 
-@pytest.mark.parametrize("tuned", [0, 1])
-def test_it_learns_and_changes_only_the_tuned_blocks(tuned):
-    learner = trainer(tuned_blocks=tuned)
+@pytest.mark.parametrize("shape", [(20, 50), (50, 20)])
+def test_muons_direction_has_the_gradients_singular_vectors_and_values_near_one(shape):
+    gradient = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    values = left.T @ orthogonalised(gradient) @ right.T
+    torch.testing.assert_close(values, values.diag().diag(), atol=1e-3, rtol=0)
+    assert 0.6 < values.diag().min() < values.diag().max() < 1.25
+
+
+@pytest.mark.parametrize(("kind", "tuned"), [(MuonSchedule, 0), (Schedule, 1)])
+def test_it_learns_and_changes_only_the_tuned_blocks(kind, tuned):
+    learner = trainer(kind, tuned_blocks=tuned)
     for step in range(40):
         images, masks = squares(step)
-        cached = [] if tuned else [trunk_features(learner.network, images)]
+        cached = [] if tuned else [packed(learner.network, images)]
         learner.fit_batch([images, *cached], masks)
     images, masks = squares(99)
     assert iou(learner.predict(images), masks) > 0.7
@@ -85,8 +100,9 @@ def test_it_learns_and_changes_only_the_tuned_blocks(tuned):
     assert changed == ({"blocks.1"} if tuned else set())
 
 
-def test_a_restored_trainer_takes_the_same_next_steps():
-    first, second = trainer(), trainer()
+@pytest.mark.parametrize("kind", [Schedule, MuonSchedule])
+def test_a_restored_trainer_takes_the_same_next_steps(kind):
+    first, second = trainer(kind), trainer(kind)
     for step in range(3):
         first.fit_batch(*batch(step))
     second.restore(first.checkpoint())
@@ -116,7 +132,7 @@ def test_the_export_matches_torch_and_loads_back():
 def test_shipped_weights_load_into_torch(name):
     folder = registry.find(name)
     network = SaliencyNet(architecture_from_json(folder.description["recipe"]["network"]))
-    load_weights(network, folder.graph)
+    load_weights(network.eval(), folder.graph)
     image = resize(np.asarray(photo()), *[network.architecture.size] * 2)
     in_torch = network(torch.tensor(image[None]))[0].sigmoid().detach().numpy() * 255
     assert iou(in_torch, NetModel(folder.graph).maps([image])[0]) > 0.95
