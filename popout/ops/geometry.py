@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from popout.ops.arrays import Floats, Grey
+from popout.ops.arrays import Array, Floats, Grey
 
 SALIENT = 128
 """The lowest level that belongs to an object."""
@@ -44,14 +44,14 @@ class Layout:
         # Labelling is the slow step, so it sees only the part that has anything to label.
         left, top, width, height = cv2.boundingRect(salient)
         part = np.s_[top : top + max(height, 1), left : left + max(width, 1)]
-        _, labels, stats, _ = cv2.connectedComponentsWithStats(salient[part])
+        labels, stats = _parts(salient[part])
         stats[:, :2] += (left, top)
-        areas = stats[1:, cv2.CC_STAT_AREA]
+        areas = stats[:, cv2.CC_STAT_AREA]
         least = max(_SPECK_OF_IMAGE * grid.size, _SPECK_OF_LARGEST * areas.max(initial=0))
-        kept = [label + 1 for label in np.argsort(-areas, kind="stable") if areas[label] >= least]
+        kept = [index for index in np.argsort(-areas, kind="stable") if areas[index] >= least]
 
         self.objects: list[Box] = [
-            self._tighten(mask, *stats[label, :4].tolist()) for label in kept
+            self._tighten(mask, *stats[index, :4].tolist()) for index in kept
         ]
         """A box for each object, largest first. Specks are not objects."""
         self.area = float(areas.sum() / grid.size)
@@ -59,7 +59,7 @@ class Layout:
         self.focal_point: tuple[float, float] | None = None
         """The objects' centre of mass."""
         if kept:
-            inside = labels > 0 if len(kept) == len(areas) else np.isin(labels, kept)
+            inside = labels > 0 if len(kept) == len(areas) else np.isin(labels - 1, kept)
             moments = cv2.moments(grid[part] * inside)
             x, y = (moments[axis] / moments["m00"] + 0.5 for axis in ("m10", "m01"))
             self.focal_point = (left + x) * self._scale[0], (top + y) * self._scale[1]
@@ -109,6 +109,15 @@ class Layout:
             for box, share in zip(self.objects, shares, strict=True)
             if share >= max(1, max(shares) / 2)
         ]
+
+
+def _parts(salient: Grey) -> tuple[Array, Array]:
+    """Labels from 1, and each one's box and area. `salient` is cut down to what it holds."""
+    count, labels = cv2.connectedComponents(salient)
+    if count == 2:  # The usual case. OpenCV's statistics take seven times as long as its labels.
+        return labels, np.array([[0, 0, *salient.shape[::-1], cv2.countNonZero(salient)]])
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(salient)
+    return labels, stats[1:]
 
 
 def _best_start(profile: Floats, length: int, window: int, centre: float) -> int:

@@ -1,7 +1,6 @@
 """A child process for work that may crash or hang, such as decoding a stranger's file."""
 
 import contextlib
-import faulthandler
 import functools
 import os
 import pickle
@@ -17,8 +16,9 @@ from popout.errors import PopoutError, UnreadableImageError
 
 _ATTEMPTS = 3
 """A child that was killed from outside costs one attempt, and blames no input."""
-_TIMED_OUT = 1
-"""The exit status with which `faulthandler` ends a process at its deadline."""
+_TIMED_OUT = -signal.SIGALRM
+_LONGEST = 1e8
+"""Seconds that every system's timer can hold."""
 _QUESTION = "a question follows"
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -101,8 +101,8 @@ class Sandbox:
 
 
 def allow(seconds: float) -> None:
-    """In the child: set the current request's deadline. Its timer runs even if C code hangs."""
-    faulthandler.dump_traceback_later(seconds, exit=True)
+    """In the child: set this request's deadline. The kernel keeps it, even if C code hangs."""
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST))
 
 
 def ask(question: Any) -> Any:
@@ -128,6 +128,9 @@ def _send(message: Any, pipe: IO[bytes]) -> None:
 
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    # The alarm must end this process, whatever the parent does with its own.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     requests, replies = _pipes()
     function: Any = None
     reply: Any
@@ -148,7 +151,7 @@ def serve() -> None:
                 if function
                 else PopoutError(f"a worker cannot start: {cause}")
             )
-        faulthandler.cancel_dump_traceback_later()
+        signal.setitimer(signal.ITIMER_REAL, 0)
         _send(reply, replies)
 
 
