@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import popout
-from popout.models.registry import shipped_names
 from popout.runtime.storage import Location
 from tests.support.s3 import FaultyS3
 
@@ -26,11 +24,6 @@ os.environ |= {
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(scope="session", params=shipped_names())
-def model(request):
-    return popout.load(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,10 @@ def run(
     out: Annotated[str, Argument(metavar="OUT", help="The folder or URL prefix for the results.")],
     *,
     model: Annotated[
-        str, Option(metavar="NAME|PATH", help="A shipped model, or what `train` made.")
+        str,
+        Option(
+            metavar="NAME|PATH", help="default, fast, best, rst, ssd, ssd-hs, or what `train` made."
+        ),
     ] = "default",
     write: Annotated[
         list[str] | None,

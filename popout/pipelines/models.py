@@ -27,7 +27,13 @@ class ModelSource:
     @classmethod
     def of(cls, model: str | os.PathLike[str]) -> "ModelSource":
         if "://" not in os.fspath(model):
-            return cls(registry.find(model))
+            folder = registry.find(model)
+            if isinstance(model, str) and folder.is_shipped and _is_another(Path(model), folder):
+                raise PopoutError(
+                    f'"{model}" is both a shipped model and a model folder here. '
+                    f"Write ./{model} for the folder, or rename it."
+                )
+            return cls(folder)
         from popout.runtime.storage import Location, storage_errors
 
         url = Location.of(model)
@@ -69,6 +75,10 @@ class ModelSource:
                     if not folder.whole(name):
                         raise PopoutError(f"{url / name} is damaged. Copy or export it again.")
         return folder
+
+
+def _is_another(path: Path, shipped: ModelFolder) -> bool:
+    return (path / registry.DESCRIPTION).is_file() and path.resolve() != shipped.path
 
 
 def find(model: str | os.PathLike[str]) -> ModelFolder:

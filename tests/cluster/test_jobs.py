@@ -11,7 +11,7 @@ import pytest
 import popout
 from cluster.local import local_cluster
 from popout.models import registry
-from popout.ops.image import encode_mask
+from popout.ops.png import encode_png
 from tests.support.clusters import ROOT, Cluster
 from tests.support.photos import decode, iou, jpeg, photo
 from tests.support.runs import COMMAND, command, fill, names, results, run, wait_for
@@ -145,7 +145,7 @@ def test_a_network_is_trained_and_maps_are_scored_as_they_are_locally(cluster, b
         for number in range(10):
             (place / f"data/images/{number}.jpg").write(jpeg(number))
             (place / f"data/masks/{number}.png").write(
-                encode_mask(model.predict(photo(number)).mask)
+                encode_png(model.predict(photo(number)).mask)
             )
         (place / "recipe.toml").write(recipe)
 

@@ -10,6 +10,7 @@ from popout.models import gpu, registry
 from popout.models.net import NetModel
 from popout.ops.feature_maps import CELLS, TOKENS
 from popout.ops.image import resize
+from tests.support.models import MODELS
 from tests.support.photos import iou, photo
 from tests.support.runs import command, fill, results, run
 from tests.support.training import draw_set
@@ -35,7 +36,7 @@ def test_a_batch_gives_what_onnxruntime_gives_each_image():
             assert np.corrcoef(found.ravel(), wanted.ravel())[0, 1] > 0.95
 
 
-@pytest.mark.parametrize("name", registry.shipped_names())
+@pytest.mark.parametrize("name", MODELS)
 def test_a_run_gives_the_cpus_masks(name, disk, monkeypatch, capsys):
     monkeypatch.setattr("popout.pipelines.devices.gpu_problem", lambda: None)
     source = fill(disk / "in", 2)

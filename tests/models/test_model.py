@@ -13,8 +13,14 @@ from popout.models import registry
 from popout.models.card import render_card
 from popout.ops.metrics import Tally, measure
 from popout.ops.photo import read_grey
-from tests.support.photos import encode, photo
+from tests.support.models import MODELS
+from tests.support.photos import decode, encode, photo
 from tests.support.profiles import SWAPPED, swap_red_and_blue
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def model(request):
+    return popout.load(request.param)
 
 
 def test_every_kind_of_input_gives_the_same_result(model, tmp_path):
@@ -54,15 +60,18 @@ def test_an_empty_scene_gives_an_empty_mask(model, scene):
     assert not np.asarray(found.cutout()).any()
 
 
-@pytest.mark.parametrize("name", registry.shipped_names())
+@pytest.mark.parametrize("name", MODELS)
 def test_it_is_accurate_on_real_photos(name, data):
     model, tally = popout.load(name), Tally()
     for file in (data / "ecssd-100" / "images").iterdir():
         mask = read_grey((data / "ecssd-100" / "masks" / f"{file.stem}.png").read_bytes())
         tally += measure(model.predict(file).mask, mask)
-    soft = name.startswith("ssd")  # An average of many shapes has wide edges.
-    assert tally.scores()["s_measure"] > (0.89 if soft else 0.91)
-    assert tally.scores()["mae"] < (0.07 if soft else 0.04)
+    # An average of many shapes has wide edges, and so has a map of 192 px.
+    least_s, most_mae = {"ssd": (0.89, 0.07), "fast": (0.91, 0.045), "best": (0.935, 0.03)}.get(
+        name.removesuffix("-hs"), (0.91, 0.04)
+    )
+    assert tally.scores()["s_measure"] > least_s
+    assert tally.scores()["mae"] < most_mae
 
 
 def test_transparent_pixels_are_never_salient(model):
@@ -82,6 +91,8 @@ def test_a_cutout_keeps_its_profile_and_a_background_looks_as_asked(model):
     assert clear.info["icc_profile"] == red.info["icc_profile"] == SWAPPED
     assert clear.getpixel((300, 40)) == (0, 0, 0, 0)
     assert red.getpixel((300, 40)) == pytest.approx((0, 0, 255, 255), abs=2)
+    saved = decode(found.cutout_png("red"))
+    assert (saved.tobytes(), saved.info["icc_profile"]) == (red.tobytes(), SWAPPED)
 
 
 def test_a_crop_is_a_box_or_a_picture(model):
@@ -107,7 +118,7 @@ def test_predicting_imports_neither_torch_nor_ray():
 
 
 def test_a_bad_model_folder_is_refused(tmp_path):
-    with pytest.raises(popout.PopoutError, match="Choose from default"):
+    with pytest.raises(popout.PopoutError, match="Choose from best, default"):
         popout.load("defualt")
     folder = shutil.copytree(registry.find("default").path, tmp_path / "copy")
     (folder / "model.onnx").write_bytes(b"cut short")
@@ -132,6 +143,8 @@ def test_the_shipped_weights_keep_to_their_budgets():
             / 1e6
         )
 
-    assert 0 < megabytes("*/model.onnx") < 17
+    assert 0 < megabytes("default/*") < 17
+    assert 0 < megabytes("fast/*") < 10
     assert 0 < megabytes("*/forest.npz") < 15
-    assert 0 < megabytes("*/head.onnx") < 8
+    assert 0 < megabytes("*/head.onnx") + megabytes("best/*") < 8
+    assert megabytes("*/*") < 50

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -43,3 +44,13 @@ def test_a_folder_of_format_1_opens_with_the_same_identity(tmp_path):
     (tmp_path / "model.onnx").write_bytes(folder.graph)
     assert registry.find(tmp_path).description == folder.description
     assert popout.load(tmp_path).predict(photo()).box == popout.load().predict(photo()).box
+
+
+def test_a_shipped_name_that_is_also_a_model_folder_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "fast").mkdir()
+    assert popout.load("fast").size == 192
+    shutil.copytree(registry.find("default").path, "fast", dirs_exist_ok=True)
+    with pytest.raises(popout.PopoutError, match=r"Write \./fast for the folder"):
+        popout.load("fast")
+    assert popout.load("./fast").size == 256

@@ -7,7 +7,12 @@ import subprocess
 import time
 from pathlib import Path
 
-KEYS = {"AWS_ACCESS_KEY_ID": "popout-test", "AWS_SECRET_ACCESS_KEY": "popout-test-secret"}
+KEYS = {
+    "AWS_ACCESS_KEY_ID": "popout-test",
+    "AWS_SECRET_ACCESS_KEY": "popout-test-secret",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 
 
 def _is_open(port):

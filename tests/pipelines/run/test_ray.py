@@ -7,6 +7,7 @@ import subprocess
 import psutil
 import pytest
 
+from popout.models.cache import cache_root
 from tests.support.runs import COMMAND, fill, names, results, run, started, wait_for
 
 
@@ -18,7 +19,12 @@ def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(disk, tmp_pa
 
     addresses = set()
     with started(
-        "run", source, disk / "ray", "--engine", "ray", env=os.environ | {"HOME": str(home)}
+        "run",
+        source,
+        disk / "ray",
+        "--engine",
+        "ray",
+        env=os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(cache_root().parent)},
     ) as process:
         wait_for(lambda: names(disk / "ray/masks"))
         driver = psutil.Process(process.pid)
@@ -36,7 +42,7 @@ def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(disk, tmp_pa
     assert all(
         ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback for address in addresses
     )
-    assert not list(home.iterdir()), "no token of Ray's, and no telemetry of onnxruntime's"
+    assert not list(home.iterdir()), "no token of Ray's, and no telemetry of a runtime's"
     assert printed.splitlines()[0] == "60 ok, 0 failed."
     assert len(printed.splitlines()) == 3
     assert errors.splitlines()[0] == "device: cpu"

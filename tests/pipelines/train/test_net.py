@@ -1,16 +1,27 @@
 import json
 import shutil
+from dataclasses import asdict
 
 import huggingface_hub
 import pytest
+import torch
 from PIL import Image
 
 import popout
+from popout.ops.net.networks import build
 from popout.ops.net.settings import Architecture
+from popout.ops.png import encode_png
+from popout.pipelines.pairs import pair_by_stem
+from popout.pipelines.train.fitting import store_weights
+from popout.pipelines.train.net.features import cached_features, cached_inputs
+from popout.pipelines.train.net.start import starting_network
+from popout.pipelines.train.samples import Split, store_samples
+from popout.runtime.stages import Stages
 from popout.runtime.storage import Location
+from popout.runtime.tables import read_table
 from tests.support.photos import encode, iou, photo
 from tests.support.runs import command, names, run, started, wait_for
-from tests.support.training import flawed_copy
+from tests.support.training import draw_set, flawed_copy
 
 
 def test_training_from_dinov2_survives_a_kill(data, tmp_path):
@@ -93,6 +104,50 @@ def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
     assert "research use only" in (bucket / "model/CARD.md").read().decode()
 
 
+def test_a_cache_of_float16_features_is_made_again_under_its_name(disk, monkeypatch):
+    monkeypatch.setattr("popout.runtime.shards.map_shards", in_turn)
+    monkeypatch.setattr("popout.pipelines.train.samples.map_shards", in_turn)
+    stages, data = Stages(disk / "stages"), draw_set(disk / "data", 5)
+    pairs = pair_by_stem(data / "images", data / "masks").pairs
+    samples = stages.run("samples", store_samples, pairs, Split(), 64, data=data, say=print)
+    shape = Architecture("vit_tiny_patch16_224", 32, (1,), 64)
+    start = stages.run("start", store_untrained, shape)
+    (file,) = samples.result["training"]["files"]
+    old = stages.run(
+        "features", lambda out, *_: (out / file).write(b"old") or {}, samples, start, 0
+    )
+
+    features = cached_features(stages, samples, start, 0, print)
+
+    assert features.folder == old.folder
+    images, packed = cached_inputs(read_table(features.folder / file), 32)
+    network = starting_network(start)
+    exact = network.trunk(network.normalise(torch.tensor(images)))
+    assert (network.trunk.unpack(torch.tensor(packed)) - exact).abs().mean() < 0.06
+
+
+def in_turn(function, items, *_):
+    return list(map(function, items))
+
+
+def store_untrained(folder, shape):
+    store_weights(folder, build(shape))
+    return {"architecture": asdict(shape)}
+
+
+def test_the_preset_fast_prunes_a_model_and_keeps_its_masks(disk):
+    for number in range(10):
+        (disk / f"data/images/{number}.jpg").write(encode(image := photo().rotate(3 * number)))
+        (disk / f"data/masks/{number}.png").write(encode_png(popout.load().predict(image).mask))
+    (disk / "recipe.toml").write(b"[network]\nsize = 160\n[training]\nepochs = 1\n")
+    out, options = disk / "out", {"init": "default", "recipe": (disk / "recipe.toml").path}
+    popout.train_net((disk / "data").path, out.path, preset="fast", **options)
+    pruned = popout.load(out.path)
+    assert pruned.size == 160
+    assert len((out / "model.onnx").read()) < 10e6
+    assert iou(pruned.predict(photo()).mask, popout.load().predict(photo()).mask) > 0.9
+
+
 def test_mistakes_are_found_before_any_work(tmp_path):
     with pytest.raises(popout.PopoutError, match="images does not exist"):
         popout.train_net(tmp_path, tmp_path / "out")
@@ -101,4 +156,6 @@ def test_mistakes_are_found_before_any_work(tmp_path):
         popout.train_net(
             tmp_path, tmp_path / "out", init="default", recipe=tmp_path / "recipe.toml"
         )
+    with pytest.raises(popout.PopoutError, match="best cannot be pruned"):
+        popout.train_net(tmp_path, tmp_path / "out", init="best", preset="fast")
     assert not (tmp_path / "out").exists()

@@ -7,18 +7,23 @@ import numpy as np
 from popout.errors import PopoutError
 from popout.models import registry
 from popout.models.net import NetModel, open_int8
+from popout.ops.arrays import Grey, Pixels
 from popout.ops.metrics import Tally, measure
 from popout.ops.net.augment import background_crop
 from popout.ops.net.export import to_onnx
 from popout.ops.net.quantising import quantise
 from popout.ops.net.static import Ranges, measure_ranges
 from popout.ops.net.transformer import SaliencyNet
+from popout.pipelines.train.feeding import ahead
 from popout.pipelines.train.fitting import with_fitted_weights
 from popout.pipelines.train.net.start import starting_network
 from popout.pipelines.train.samples import calibration_images, name_hash, validation_samples
+from popout.runtime.cores import available_cores
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
 
+_MOST_THREADS = 4
+"""Each holds a copy of the compiled network."""
 _MOST_INT8_DIFFERENCE = 0.03
 """Mean difference between the int8 and float32 maps. A sound export stays well under 0.01."""
 
@@ -52,23 +57,26 @@ def in_int8(graph: bytes, network: SaliencyNet, samples: Stage) -> tuple[bytes, 
 
 
 def _validate(models: dict[str, NetModel], samples: Stage) -> dict[str, Any]:
-    tallies = dict.fromkeys(models, Tally())
-    differences, false_objects, stored = [], [], list(models)[-1]
-    for name, image, truth in validation_samples(samples):
+    stored = list(models)[-1]
+
+    def check(sample: tuple[str, Pixels, Grey]) -> tuple[list[Tally], float, bool | None]:
+        """Each model's tally, the stored one's difference, and whether it finds a false object."""
+        name, image, truth = sample
         masks = {precision: model.predict(image).mask for precision, model in models.items()}
-        tallies = {
-            precision: tally + measure(masks[precision], truth)
-            for precision, tally in tallies.items()
-        }
-        differences.append(np.abs(masks[stored] / 255 - masks["float32"] / 255).mean())
-        if (
-            scene := background_crop(image, truth, np.random.default_rng(name_hash(name)))
-        ) is not None:
-            false_objects.append(models[stored].predict(scene).box is not None)
+        scene = background_crop(image, truth, np.random.default_rng(name_hash(name)))
+        return (
+            [measure(mask, truth) for mask in masks.values()],
+            np.abs(masks[stored] / 255 - masks["float32"] / 255).mean(),
+            None if scene is None else models[stored].predict(scene).box is not None,
+        )
+
+    checked = ahead(check, validation_samples(samples), min(available_cores(), _MOST_THREADS))
+    tallies, differences, false_objects = zip(*checked, strict=True)
+    totals = (sum(column, Tally()).scores() for column in zip(*tallies, strict=True))
     return {
         "images": len(differences),
         "int8_difference": float(np.mean(differences)),
-        "empty_scenes": len(false_objects),
-        "false_objects": sum(false_objects),
-        **{precision: tally.scores() for precision, tally in tallies.items()},
+        "empty_scenes": len(false_objects) - false_objects.count(None),
+        "false_objects": false_objects.count(True),
+        **dict(zip(models, totals, strict=True)),
     }
