@@ -78,8 +78,9 @@ def _scaled(square: Pixels) -> Array:
 def in_int8(graph: bytes, images: list[Path]) -> bytes:
     """Static int8 with a scale for each channel of weights, calibrated on these images."""
     import onnx
-    from onnxruntime import quantization
+    from onnxruntime import quantization, set_default_logger_severity
 
+    set_default_logger_severity(3)  # It would name each unused constant.
     model = onnx.version_converter.convert_version(onnx.load_from_string(graph), 13)
     del model.graph.output[1:]  # The side outputs, which only training needs.
     squares = (cv2.resize(cv2.imread(str(file), cv2.IMREAD_COLOR_RGB), SIDE) for file in images)
