@@ -106,7 +106,8 @@ def _spread(planes: Sequence[Field], weight: Field) -> Field:
     for level in reversed(levels):
         total = level + np.float32(0.25) * cv2.resize(total, level.shape[1::-1])
     *sums, weights = cv2.split(total)
-    return cv2.merge([plane / np.maximum(weights, 1e-20) for plane in sums])
+    means: Field = cv2.merge([plane / np.maximum(weights, 1e-20) for plane in sums])
+    return means
 
 
 def _unmix(pixels: Pixels, mask: Grey, front: Field, back: Field, rim: Field) -> NDArray[np.uint8]:
