@@ -19,6 +19,13 @@ def vary(image: Pixels, mask: Grey, size: int, rng: np.random.Generator) -> tupl
     return _recolour(resize(image, size, size), rng), resize(mask, size, size)
 
 
+def with_views(squares: Pixels, count: int) -> Pixels:
+    """These images, and varied views of them until there are `count`."""
+    rng = np.random.default_rng(0)
+    again = (squares[number % len(squares)] for number in range(len(squares), count))
+    return np.stack([*squares, *(vary(one, one[..., 0], len(one), rng)[0] for one in again)])
+
+
 def _reframe(image: Pixels, mask: Grey, rng: np.random.Generator) -> tuple[Pixels, Grey]:
     """Zoom in or out, stretch, shift and sometimes tilt. The picture is mirrored past its edges."""
     extent = np.array(mask.shape[::-1])

@@ -7,6 +7,7 @@ import torch
 
 from popout.errors import PopoutError
 from popout.models.registry import ModelFolder
+from popout.ops.net.augment import with_views
 from popout.ops.net.networks import Network, build
 from popout.ops.net.pruning import prune
 from popout.ops.net.settings import AnyArchitecture, PrunedArchitecture, architecture_from_json
@@ -16,6 +17,8 @@ from popout.pipelines.train import fitting
 from popout.pipelines.train.samples import calibration_images
 from popout.runtime.stages import Stage
 from popout.runtime.storage import Location
+
+_CALIBRATION = 128
 
 
 def store_start(
@@ -41,9 +44,10 @@ def prune_start(
     """A smaller network, in place of `start`."""
     source = starting_network(start)
     assert isinstance(source, SaliencyNet)
-    images = calibration_images(samples, shape.size, 128)
     if max(shape.hidden) > (most := source.trunk.blocks[0].mlp.fc1.out_features):
         raise PopoutError(f"hidden can be at most {most}: the MLPs have no more units.")
+    # With fewer tokens than units, least squares would fit those tokens and nothing else.
+    images = with_views(calibration_images(samples, shape.size, _CALIBRATION), _CALIBRATION)
     fitting.store_weights(folder, prune(source, shape, images))
     return {**start.result, "architecture": asdict(shape)}
 
