@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from popout.runtime.cores import available_cores
+from popout.executors.cores import available_cores
 
 POPOUT = [sys.executable, "-m", "popout"]
 
@@ -79,7 +79,7 @@ def _worker_memory(driver: psutil.Process) -> float:
     sandboxes = [
         child
         for child in driver.children(recursive=True)
-        if "popout.runtime.sandbox" in child.cmdline()
+        if "popout.executors.sandbox" in child.cmdline()
     ]
     return max((_peak(child.pid) + _peak(child.ppid()) for child in sandboxes), default=0)
 

@@ -14,10 +14,10 @@ import skimage.data
 from onnx import helper, numpy_helper
 
 from benchmarks.harness import figure, machine, print_markdown
+from popout.executors.cores import available_cores
 from popout.models import registry
 from popout.models.net import NetModel, session
 from popout.ops.image import resize
-from popout.runtime.cores import available_cores
 
 
 def calls_a_second(call: Callable[[], object], seconds: float = 3) -> float:

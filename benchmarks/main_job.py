@@ -14,9 +14,9 @@ from pathlib import Path
 import popout
 from benchmarks import u2net
 from benchmarks.harness import by_fifths, figure, machine, timed
+from popout.executors.cores import available_cores
 from popout.models import registry
 from popout.models.card import render_card
-from popout.runtime.cores import available_cores
 
 PEERS = Path(__file__).with_name("peers.json")
 SCORES = "{max_f_pr:.4f} / {s_measure:.4f} / {mae:.4f}"

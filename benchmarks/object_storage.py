@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import figure, machine, timed
-from popout.runtime.cores import available_cores
-from popout.runtime.storage import Location, concurrently
+from popout.executors.cores import available_cores
+from popout.storage.location import Location, concurrently
 from tests.support.seaweed import KEYS, seaweedfs
 
 

@@ -17,13 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.harness import figure, machine
-from popout.pipelines.run.listing import LISTED_SCHEMA, Listing
-from popout.pipelines.run.output import Output
-from popout.pipelines.run.planning import TASK_SCHEMA, Plan, Policy
-from popout.pipelines.run.rows import SCHEMA
-from popout.runtime.sources.inputs import Input, as_table
-from popout.runtime.spill import Spill
-from popout.runtime.storage import Location
+from popout.sources.inputs import Input, as_table
+from popout.storage.location import Location
+from popout.store.catalog import LISTED_SCHEMA, Listing
+from popout.store.folder import Output
+from popout.store.planner import TASK_SCHEMA, Plan, Policy
+from popout.store.schema import SCHEMA
+from popout.store.spill import Spill
 
 PRODUCTS = {"mask": ""}
 

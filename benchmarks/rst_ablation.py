@@ -10,7 +10,7 @@ import popout
 from benchmarks.harness import print_markdown
 from benchmarks.sets import Samples, on_every_core
 from popout.models.card import STAGES
-from popout.pipelines.train.scoring import Scored, tally_maps, total_scores
+from popout.training.scoring import Scored, accumulate_scores, total_scores
 
 
 def main() -> None:
@@ -32,7 +32,9 @@ def main() -> None:
                 maps[f"Propagated, beta = {beta}"] = found.propagated(beta)
             yield maps | {"final": found.final()}, mask
 
-    scores = total_scores(on_every_core(lambda samples: tally_maps(ablate(samples)), options.data))
+    scores = total_scores(
+        on_every_core(lambda samples: accumulate_scores(ablate(samples)), options.data)
+    )
     measures = {"`max_f_pr`": "max_f_pr", "AUC": "auc", "S": "s_measure", "MAE": "mae"}
     rows = [
         [STAGES.get(name, name), *(f"{values[key]:.4f}" for key in measures.values())]

@@ -18,10 +18,10 @@ import psutil
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.harness import POPOUT, figure, machine
-from popout.ops.rst.settings import Growth
+from popout.ops.rst.settings import ForestConfig
 from popout.ops.rst.tree import binary_labels, draw_rows, fit_tree
-from popout.pipelines.train.rst.trees import read_patches
-from popout.runtime.storage import Location
+from popout.storage.location import Location
+from popout.training.rst.trees import read_patches
 
 
 def run(arguments: list[str]) -> None:
@@ -43,7 +43,7 @@ def tree(out: Path) -> None:
     stage = Location.of(min(out.glob("stages/patches-*"), key=lambda path: path.stat().st_mtime))
     result = (stage / "_done.json").read_json()["result"]
     pool = [read_patches(stage / file, result["features"]) for file in result["files"]]
-    growth, ours, theirs = Growth(), [], []
+    growth, ours, theirs = ForestConfig(), [], []
     for number in range(6):
         rng = np.random.default_rng(number)
         _, columns, patterns = draw_rows(pool, growth, rng)

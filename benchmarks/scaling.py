@@ -16,15 +16,15 @@ import pyarrow.parquet as pq
 from benchmarks.harness import figure, machine, timed
 from benchmarks.planning import PRODUCTS, inputs, made_up_rows
 from cluster.local import local_cluster
-from popout.pipelines.run import engines
-from popout.pipelines.run.listing import LISTED_SCHEMA, Listing
-from popout.pipelines.run.output import Output
-from popout.pipelines.run.planning import TASK_SCHEMA, Plan, Policy
-from popout.pipelines.run.rows import Outcomes, outcomes
-from popout.runtime.cluster import ray_session
-from popout.runtime.spill import Spill
-from popout.runtime.storage import Location
-from popout.runtime.tables import read_table
+from popout.executors import ray_data as engines
+from popout.executors.cluster import ray_session
+from popout.storage.location import Location
+from popout.storage.tables import read_table
+from popout.store.catalog import LISTED_SCHEMA, Listing
+from popout.store.folder import Output
+from popout.store.planner import TASK_SCHEMA, Plan, Policy
+from popout.store.schema import Outcomes, outcomes
+from popout.store.spill import Spill
 
 JOB = Path(__file__).parents[1] / "cluster/jobs/run"
 CORES = 1000

@@ -7,11 +7,11 @@ from typing import TypeVar
 import cv2
 import joblib
 
+from popout.executors.cores import available_cores
 from popout.ops.arrays import Grey, Pixels
 from popout.ops.photo import Photo, read_grey
-from popout.pipelines.pairs import Pair, pair_by_stem
-from popout.runtime.cores import available_cores
-from popout.runtime.storage import Location
+from popout.sources.pairs import Pair, pair_by_stem
+from popout.storage.location import Location
 
 Result = TypeVar("Result")
 Samples = Iterator[tuple[Pixels, Grey]]

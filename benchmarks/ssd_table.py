@@ -16,14 +16,14 @@ import numpy as np
 import popout
 from benchmarks.harness import print_markdown
 from benchmarks.sets import Samples, on_every_core
+from popout.executors.cluster import ray_session
 from popout.models import registry
 from popout.ops.image import working_copy
-from popout.ops.metrics import Tally
+from popout.ops.metrics import MetricAccumulator
 from popout.ops.ssd.hierarchy import Hierarchy
 from popout.ops.ssd.settings import WORKING_SIDE
 from popout.ops.ssd.shapes import average, encode
-from popout.pipelines.train.scoring import Scored, tally_maps, total_scores
-from popout.runtime.cluster import ray_session
+from popout.training.scoring import Scored, accumulate_scores, total_scores
 
 RESNET = 'backbone = "resnet18.a1_in1k"\n'
 ROWS = {  # The preset, its [network], and the paper's max_f_pr on ECSSD.
@@ -68,7 +68,7 @@ def train_rows(data: Path, out: Path) -> dict[str, Path]:
 
 def score(
     folders: dict[str, Path | str], samples: Samples
-) -> tuple[dict[str, Tally], dict[str, list[float]]]:
+) -> tuple[dict[str, MetricAccumulator], dict[str, list[float]]]:
     """Each model's maps and patch errors. They share whatever proposals and trunks they can."""
     found = {name: registry.find(folder) for name, folder in folders.items()}
     models = {name: folder.open() for name, folder in found.items()}
@@ -96,7 +96,7 @@ def score(
                     maps[f"{name}, refined"] = Hierarchy(pixels).refine(maps[name], model.fusion)
             yield maps, mask
 
-    return tally_maps(scored()), dict(errors)
+    return accumulate_scores(scored()), dict(errors)
 
 
 def main() -> None:

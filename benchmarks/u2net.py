@@ -61,7 +61,7 @@ class U2Net:
 
 class U2NetInOpenVino(U2Net):
     def __init__(self, graph: bytes) -> None:
-        from popout.models.openvino import openvino
+        from popout.backends.openvino import openvino
 
         core, streams = openvino.Core(), {"NUM_STREAMS": CORES, "INFERENCE_NUM_THREADS": CORES}
         self._compiled = core.compile_model(core.read_model(graph), "CPU", streams)

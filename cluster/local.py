@@ -22,8 +22,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from popout.runtime.cluster import LOCAL_SETTINGS
-from popout.runtime.cores import available_cores
+from popout.executors.cluster import LOCAL_SETTINGS
+from popout.executors.cores import available_cores
 
 HEAD_ID, HEAD_TYPE = "f" * 51 + "00000", "ray.head.default"
 

@@ -10,16 +10,16 @@ from popout.version import __version__ as __version__
 if TYPE_CHECKING:
     from popout.models.model import Model
     from popout.models.prediction import Prediction
+    from popout.models.source import load
     from popout.ops.geometry import Box
     from popout.pipelines.evaluate import evaluate
-    from popout.pipelines.models import load
     from popout.pipelines.predictor import Predictor
     from popout.pipelines.report import report
     from popout.pipelines.run.main import Summary, run
     from popout.pipelines.status import Status, status
-    from popout.pipelines.train.net.main import train_net
-    from popout.pipelines.train.rst.main import train_rst
-    from popout.pipelines.train.ssd.main import train_ssd
+    from popout.pipelines.train_net import train_net
+    from popout.pipelines.train_rst import train_rst
+    from popout.pipelines.train_ssd import train_ssd
 
 # onnxruntime reports its use to its maker, unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -53,13 +53,13 @@ _MODULES = {
     "Status": "pipelines.status",
     "Summary": "pipelines.run.main",
     "evaluate": "pipelines.evaluate",
-    "load": "pipelines.models",
+    "load": "models.source",
     "report": "pipelines.report",
     "run": "pipelines.run.main",
     "status": "pipelines.status",
-    "train_net": "pipelines.train.net.main",
-    "train_rst": "pipelines.train.rst.main",
-    "train_ssd": "pipelines.train.ssd.main",
+    "train_net": "pipelines.train_net",
+    "train_rst": "pipelines.train_rst",
+    "train_ssd": "pipelines.train_ssd",
 }
 
 

@@ -11,7 +11,7 @@ import json
 
 from popout.models import registry
 from popout.models.card import render_card
-from popout.ops.net.hollow import hollow
+from popout.ops.net.backbone import strip_backbone
 
 
 def main() -> None:
@@ -29,7 +29,7 @@ def main() -> None:
         if not any(model.whole(name, other) for other in others)
     }
     if options.trunk_revision:
-        files[registry.HOLLOW] = hollow(files.pop(registry.GRAPH))
+        files[registry.HOLLOW] = strip_backbone(files.pop(registry.GRAPH))
         repository = f"timm/{model.architecture['trunk']}"
         description["publisher"] = {"repository": repository, "revision": options.trunk_revision}
     files[registry.DESCRIPTION] = json.dumps(description, indent=2).encode() + b"\n"

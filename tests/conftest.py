@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from popout.runtime.storage import Location
+from popout.storage.location import Location
 from tests.support.s3 import FaultyS3
 
 # Tests reach nothing but loopback: no model hub, no cloud metadata, nobody's real bucket.

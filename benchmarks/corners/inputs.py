@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from popout.runtime.storage import Location, concurrently
+from popout.storage.location import Location, concurrently
 
 SIZES = {
     "thumbnail": (160, 120),

@@ -10,7 +10,7 @@ from unittest import mock
 import popout
 from benchmarks.harness import POPOUT, Timing, timed
 from cluster.local import local_cluster
-from popout.runtime.cores import available_cores
+from popout.executors.cores import available_cores
 
 Do = Callable[..., Timing]
 """Takes a command's name, its arguments, and its options as keywords."""

@@ -32,7 +32,7 @@ def evaluate(
 ) -> None:
     """Score any method's maps against true masks."""
     from popout.pipelines import score_tables
-    from popout.pipelines.pairs import some_of
+    from popout.sources.pairs import some_of
 
     if plot:
         score_tables.plot_format(plot)

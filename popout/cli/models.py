@@ -7,7 +7,7 @@ from typer import Argument
 from popout.cli.tables import print_table
 from popout.models import registry
 from popout.models.card import render_card
-from popout.pipelines.models import ModelSource
+from popout.models.source import ModelSource
 
 
 def models(

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import popout
-from popout.runtime.progress import duration
+from popout.progress import duration
 
 Out = Annotated[str, Argument(metavar="OUT", help="The folder or URL prefix of a run.")]
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import popout
 from popout.cli.options import Address, Device
 from popout.cli.results import describe_failures
-from popout.runtime.progress import duration
+from popout.progress import duration
 
 if TYPE_CHECKING:
     from popout.pipelines.run.main import Summary

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 import popout
 from popout.cli.options import Address, Device
 from popout.models.card import headline, validation_scores
-from popout.runtime.progress import say
+from popout.progress import say
 
 app = Typer(no_args_is_help=True, help="Train a model on images and masks.")
 

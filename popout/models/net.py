@@ -54,7 +54,7 @@ def open_int8(graph: bytes, ranges: "Ranges | None", weights: str | None = None)
     """In the fastest runtime here. OpenVINO needs the `ranges` of the activations."""
     if not (ranges and _HAS_OPENVINO):
         return NetModel(graph)
-    from popout.models.openvino import OpenVinoModel
+    from popout.backends.openvino import OpenVinoModel
 
     return OpenVinoModel(graph, ranges, weights)
 

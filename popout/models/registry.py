@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from popout.errors import PopoutError
-from popout.models.cache import cached, is_cached
+from popout.storage.cache import cached, is_cached
 
 if TYPE_CHECKING:
     from popout.models.model import Model

@@ -19,16 +19,16 @@ _EPS = float(np.spacing(1))
 
 
 @dataclass(frozen=True)
-class Tally:
+class MetricAccumulator:
     """Sums of per-image measures and curves. Tallies add, so any split of a set gives the same."""
 
     images: int = 0
     sums: dict[str, Floats | float] = field(default_factory=dict)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "MetricAccumulator") -> "MetricAccumulator":
         names = self.sums | other.sums
         sums = {name: self.sums.get(name, 0.0) + other.sums.get(name, 0.0) for name in names}
-        return Tally(self.images + other.images, sums)
+        return MetricAccumulator(self.images + other.images, sums)
 
     def curve(self, name: str) -> Floats:
         """The mean `precision`, `recall`, `fallout`, `f` or `e` at each threshold, 0 to 255."""
@@ -55,7 +55,7 @@ class Tally:
         }
 
 
-def measure(saliency: Grey, mask: Grey) -> Tally:
+def measure(saliency: Grey, mask: Grey) -> MetricAccumulator:
     """Every measure of one map against its true mask, which has the same shape."""
     truth = (mask > 128).view(np.uint8)
     quadrants = _quadrant_histograms(saliency, truth)
@@ -87,7 +87,7 @@ def measure(saliency: Grey, mask: Grey) -> Tally:
         "s_measure": _s_measure(values, quadrants),
         "weighted_f": _weighted_f(cv2.LUT(saliency, values.astype(np.float32)), truth),
     }
-    return Tally(1, sums)
+    return MetricAccumulator(1, sums)
 
 
 def f_measure(precision: Floats, recall: Floats) -> Floats:

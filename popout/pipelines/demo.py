@@ -4,7 +4,7 @@ from importlib import resources
 
 from popout.pipelines.report import report
 from popout.pipelines.run.main import Summary, run
-from popout.runtime.storage import Location, Url, storage_errors
+from popout.storage.location import Location, Url, storage_errors
 
 _PHOTOS = (
     *("astronaut.png", "camera.png", "chelsea.png", "coffee.png", "coins.png"),

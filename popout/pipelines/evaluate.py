@@ -9,19 +9,21 @@ from dataclasses import dataclass
 import cv2
 
 from popout.errors import PopoutError, UnreadableImageError
+from popout.executors.cluster import cluster_address, ray_session
+from popout.executors.cores import available_cores
+from popout.executors.probe import check_workers
+from popout.executors.shards import map_shards
 from popout.ops.arrays import Grey
 from popout.ops.image import resize
-from popout.ops.metrics import Tally, measure
+from popout.ops.metrics import MetricAccumulator, measure
 from popout.ops.photo import read_grey
-from popout.pipelines.pairs import Pair, pair_by_stem
-from popout.runtime.cluster import cluster_address, ray_session
-from popout.runtime.cores import available_cores
-from popout.runtime.probe import check_workers
-from popout.runtime.progress import say
-from popout.runtime.shards import map_shards
-from popout.runtime.storage import REQUESTS, Location, Url, concurrently, storage_errors
+from popout.progress import say
+from popout.sources.pairs import Pair, pair_by_stem
+from popout.storage.location import REQUESTS, Location, Url, concurrently, storage_errors
 
-_Spread = Callable[[Callable[[list[Pair]], Tally], list[list[Pair]]], Iterable[Tally]]
+_Spread = Callable[
+    [Callable[[list[Pair]], MetricAccumulator], list[list[Pair]]], Iterable[MetricAccumulator]
+]
 _CHUNK = 16
 """Fixed, so that sums are taken in the same order on any number of threads."""
 
@@ -29,7 +31,7 @@ _CHUNK = 16
 @dataclass(frozen=True)
 class Evaluation:
     name: str
-    tally: Tally
+    tally: MetricAccumulator
     maps_without_mask: list[str]
     masks_without_map: list[str]
 
@@ -69,15 +71,17 @@ def evaluate(
         return [_evaluate(folder, name, truth, spread) for folder, name in named]
 
 
-def _on_ray(score: Callable[[list[Pair]], Tally], chunks: list[list[Pair]]) -> Iterable[Tally]:
+def _on_ray(
+    score: Callable[[list[Pair]], MetricAccumulator], chunks: list[list[Pair]]
+) -> Iterable[MetricAccumulator]:
     groups = [chunks[start : start + REQUESTS] for start in range(0, len(chunks), REQUESTS)]
     scored = map_shards(lambda group: list(concurrently(score, group)), groups, "scores", say)
     return itertools.chain.from_iterable(scored)
 
 
 def _evaluate(maps: Location, name: str, masks: Location, spread: _Spread) -> Evaluation:
-    def score(pairs: list[Pair]) -> Tally:
-        tally = Tally()
+    def score(pairs: list[Pair]) -> MetricAccumulator:
+        tally = MetricAccumulator()
         for pair in pairs:
             saliency, mask = _read(maps / pair.image.path), _read(masks / pair.mask.path)
             tally += measure(resize(saliency, *mask.shape[::-1]), mask)
@@ -96,7 +100,10 @@ def _evaluate(maps: Location, name: str, masks: Location, spread: _Spread) -> Ev
             pairing.pairs[start : start + _CHUNK] for start in range(0, len(pairing.pairs), _CHUNK)
         ]
         return Evaluation(
-            name, sum(spread(score, chunks), Tally()), pairing.without_mask, pairing.without_image
+            name,
+            sum(spread(score, chunks), MetricAccumulator()),
+            pairing.without_mask,
+            pairing.without_image,
         )
 
 

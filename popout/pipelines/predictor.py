@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from popout.errors import PopoutError, UnreadableImageError
+from popout.models.source import load
 from popout.ops.aspect import parse_aspect
 from popout.ops.png import encode_png
-from popout.pipelines.models import load
-from popout.pipelines.run.rows import FAILED, OK, SCHEMA, Row
-from popout.runtime.sources.source import access_cause
-from popout.runtime.storage import Location
+from popout.sources.source import access_cause
+from popout.storage.location import Location
+from popout.store.schema import FAILED, OK, SCHEMA, Row
 
 _USUAL_COLUMNS = ("image", "bytes", "path")
 _ADDED = pa.schema(

@@ -19,14 +19,14 @@ from popout.errors import PopoutError
 from popout.ops.arrays import Pixels
 from popout.ops.image import shrink_to
 from popout.ops.photo import Photo, read_grey
-from popout.pipelines.run.output import REPORT, Output
-from popout.pipelines.run.rows import FAILED, OK, Row
 from popout.pipelines.status import survey
-from popout.runtime.sources.columns import Columns
-from popout.runtime.sources.inputs import Input
-from popout.runtime.sources.reader import Reader
-from popout.runtime.sources.source import Source
-from popout.runtime.storage import Location, Url, concurrently, storage_errors
+from popout.sources.columns import Columns
+from popout.sources.inputs import Input
+from popout.sources.reader import Reader
+from popout.sources.source import Source
+from popout.storage.location import Location, Url, concurrently, storage_errors
+from popout.store.folder import REPORT, Output
+from popout.store.schema import FAILED, OK, Row
 
 _SAMPLE, _LEAST_CONFIDENT, _EXAMPLES, _CAUSES = 36, 18, 8, 20
 _THUMBNAIL = 360

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from popout.errors import PopoutError
 from popout.ops import formats
-from popout.runtime.storage import Location, Url, storage_errors
+from popout.storage.location import Location, Url, storage_errors
 
 if TYPE_CHECKING:
     from popout.pipelines.evaluate import Evaluation

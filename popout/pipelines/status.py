@@ -8,10 +8,10 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from popout.pipelines.run.output import Output
-from popout.pipelines.run.rows import OK, Outcomes, failures, outcomes
-from popout.runtime.lease import is_held
-from popout.runtime.storage import Location, Url, storage_errors
+from popout.storage.location import Location, Url, storage_errors
+from popout.store.folder import Output
+from popout.store.lease import is_held
+from popout.store.schema import OK, Outcomes, failures, outcomes
 
 
 @dataclass(frozen=True)

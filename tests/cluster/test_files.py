@@ -9,7 +9,7 @@ import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 import popout
-from popout.runtime.nodes import CPU_NODE
+from popout.executors.nodes import CPU_NODE
 from tests.support.clusters import ROOT
 
 

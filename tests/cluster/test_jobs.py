@@ -62,9 +62,9 @@ def test_a_run_scales_up_from_zero_survives_a_lost_node_and_lets_its_workers_go(
     with cluster.job(
         "run", bucket / "in", bucket / "out", "--model", bucket / "my model"
     ) as finish:
-        wait_for(lambda: len(cluster.busy_workers("popout.runtime.sandbox")) == 2)
+        wait_for(lambda: len(cluster.busy_workers("popout.executors.sandbox")) == 2)
         wait_for(lambda: any(path.endswith(".png") for _, path in requests))
-        cluster.lose_a_node("popout.runtime.sandbox")
+        cluster.lose_a_node("popout.executors.sandbox")
         assert not (bucket / "out/results").exists(), "it was lost in the middle of the run"
         status, log = finish()
 
@@ -188,8 +188,8 @@ def test_cuda_work_brings_up_a_gpu_node_and_runs_there(cluster, bucket, disk):
     with cluster.job(
         "run", bucket / "in", bucket / "out", "--device", "cuda", "--model", "rst"
     ) as finish:
-        wait_for(lambda: cluster.busy_workers("popout.runtime.sandbox", "gpu"))
-        assert not cluster.busy_workers("popout.runtime.sandbox", "cpu")
+        wait_for(lambda: cluster.busy_workers("popout.executors.sandbox", "gpu"))
+        assert not cluster.busy_workers("popout.executors.sandbox", "cpu")
         status, log = finish()
     assert status == 0, log
     assert "device: cuda" in log

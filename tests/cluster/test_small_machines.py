@@ -2,7 +2,7 @@ import pytest
 import ray
 
 import popout
-from popout.runtime.cluster import ray_session
+from popout.executors.cluster import ray_session
 from tests.support.runs import fill, run
 from tests.support.training import draw_set
 
@@ -10,7 +10,7 @@ from tests.support.training import draw_set
 @pytest.mark.parametrize("cpus", [1, 3])
 def test_no_pipeline_deadlocks(cpus, disk, monkeypatch):
     """Two CPUs are what the other tests have."""
-    monkeypatch.setattr("popout.runtime.cluster.available_cores", lambda: cpus)
+    monkeypatch.setattr("popout.executors.cluster.available_cores", lambda: cpus)
     data = draw_set(disk / "data", 5).path
     (disk / "rst.toml").write(b"[forest]\ntrees = 4")
     (disk / "ssd.toml").write(b"[training]\nepochs = 1")

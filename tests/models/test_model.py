@@ -11,7 +11,7 @@ from PIL import Image
 import popout
 from popout.models import registry
 from popout.models.card import render_card
-from popout.ops.metrics import Tally, measure
+from popout.ops.metrics import MetricAccumulator, measure
 from popout.ops.photo import read_grey
 from tests.support.models import MODELS
 from tests.support.photos import decode, encode, photo
@@ -62,7 +62,7 @@ def test_an_empty_scene_gives_an_empty_mask(model, scene):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_it_is_accurate_on_real_photos(name, data):
-    model, tally = popout.load(name), Tally()
+    model, tally = popout.load(name), MetricAccumulator()
     for file in (data / "ecssd-100" / "images").iterdir():
         mask = read_grey((data / "ecssd-100" / "masks" / f"{file.stem}.png").read_bytes())
         tally += measure(model.predict(file).mask, mask)

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
-from popout.ops.metrics import Tally, measure
+from popout.ops.metrics import MetricAccumulator, measure
 
 pytestmark = pytest.mark.filterwarnings("ignore:This class will be removed")
 
@@ -43,7 +43,7 @@ def reference_scores(pairs):
 
 
 def assert_agrees(pairs):
-    tally = sum((measure(*pair) for pair in pairs), Tally())
+    tally = sum((measure(*pair) for pair in pairs), MetricAccumulator())
     expected, precision, recall = reference_scores(pairs)
     assert {name: tally.scores()[name] for name in expected} == pytest.approx(expected, abs=1e-5)
     np.testing.assert_allclose(tally.curve("precision"), precision, atol=1e-9)

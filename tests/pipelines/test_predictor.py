@@ -3,7 +3,7 @@ import pytest
 import ray.data
 
 import popout
-from popout.runtime.cluster import ray_session
+from popout.executors.cluster import ray_session
 from tests.support.photos import decode, encode, photo
 
 

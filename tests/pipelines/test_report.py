@@ -4,8 +4,8 @@ from html.parser import HTMLParser
 import pyarrow as pa
 
 import popout
-from popout.pipelines.run.output import Output
-from popout.pipelines.run.rows import SCHEMA
+from popout.store.folder import Output
+from popout.store.schema import SCHEMA
 from tests.support.photos import jpeg
 from tests.support.runs import fill, results, run
 

@@ -7,7 +7,7 @@ from popout.ops.arrays import Grey, Pixels
 from popout.ops.image import resize
 
 
-def vary(image: Pixels, mask: Grey, size: int, rng: np.random.Generator) -> tuple[Pixels, Grey]:
+def augment(image: Pixels, mask: Grey, size: int, rng: np.random.Generator) -> tuple[Pixels, Grey]:
     """A randomly framed and coloured view of a sample, `size` pixels square."""
     if rng.random() < 0.5:
         image, mask = cv2.flip(image, 1), cv2.flip(mask, 1)
@@ -19,11 +19,11 @@ def vary(image: Pixels, mask: Grey, size: int, rng: np.random.Generator) -> tupl
     return _recolour(resize(image, size, size), rng), resize(mask, size, size)
 
 
-def with_views(squares: Pixels, count: int) -> Pixels:
+def pad_with_augmented(squares: Pixels, count: int) -> Pixels:
     """These images, and varied views of them until there are `count`."""
     rng = np.random.default_rng(0)
     again = (squares[number % len(squares)] for number in range(len(squares), count))
-    return np.stack([*squares, *(vary(one, one[..., 0], len(one), rng)[0] for one in again)])
+    return np.stack([*squares, *(augment(one, one[..., 0], len(one), rng)[0] for one in again)])
 
 
 def _reframe(image: Pixels, mask: Grey, rng: np.random.Generator) -> tuple[Pixels, Grey]:

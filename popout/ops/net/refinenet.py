@@ -6,8 +6,8 @@ import timm
 from torch import Tensor, nn
 from torch.nn import functional
 
-from popout.ops.net.learner import Learner, Normalise
 from popout.ops.net.settings import RefineNetArchitecture
+from popout.ops.net.trainable import Normalise, TrainableModule
 
 _POOLINGS = 4
 
@@ -93,7 +93,7 @@ class Cascade(nn.Module):
         return logits
 
 
-class RefineNet(Learner):
+class RefineNet(TrainableModule):
     """(N, size, size, 3) RGB bytes -> (N, size, size) logits."""
 
     def __init__(self, architecture: RefineNetArchitecture, pretrained: bool = False) -> None:

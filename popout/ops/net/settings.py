@@ -97,7 +97,7 @@ def architecture_from_json(fields: dict[str, Any]) -> AnyArchitecture:
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TrainConfig:
     """How the network is fitted."""
 
     epochs: int = 10
@@ -138,7 +138,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class MuonSchedule(Schedule):
+class MuonConfig(TrainConfig):
     """Muon fits the matrices. It gets a new decoder further in a few epochs than AdamW does."""
 
     epochs: int = 5
@@ -147,7 +147,7 @@ class MuonSchedule(Schedule):
 
 
 @dataclass(frozen=True)
-class StepSchedule(Schedule):
+class StepDecayConfig(TrainConfig):
     """Constant rates with one drop. The defaults are those of Zhu et al. 2017, section 4.1."""
 
     epochs: int = 260

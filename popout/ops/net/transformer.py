@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from popout.ops.net.decoders import Decoder, FineDecoder
-from popout.ops.net.learner import Learner, Normalise
 from popout.ops.net.settings import PATCH, Architecture, FineArchitecture, PrunedArchitecture
+from popout.ops.net.trainable import Normalise, TrainableModule
 
 
 class Trunk(nn.Module):
@@ -78,7 +78,7 @@ def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
     return (entropy.sum((1, 2)) / weights.sum((1, 2)) + iou_loss).mean()
 
 
-class SaliencyNet(Learner):
+class SaliencyNet(TrainableModule):
     """(N, size, size, 3) RGB bytes -> (N, size, size) logits."""
 
     def __init__(self, architecture: Architecture, pretrained: bool = False) -> None:

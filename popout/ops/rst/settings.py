@@ -39,7 +39,7 @@ class Quotas:
 
 
 @dataclass(frozen=True)
-class Growth:
+class ForestConfig:
     """How the trees are grown."""
 
     trees: int = 200

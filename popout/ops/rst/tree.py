@@ -9,7 +9,7 @@ import numpy as np
 from popout.ops.arrays import Array
 from popout.ops.jit import compiled
 from popout.ops.rst.patterns import BITS, BYTES, expand, room_for
-from popout.ops.rst.settings import Growth
+from popout.ops.rst.settings import ForestConfig
 
 LEAF = -1
 _PCA_ROWS = 256
@@ -28,7 +28,7 @@ class Tree(NamedTuple):
 
 
 def draw_rows(
-    shards: Sequence[tuple[Array, Array]], growth: Growth, rng: np.random.Generator
+    shards: Sequence[tuple[Array, Array]], growth: ForestConfig, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
     """One tree's share of a pool of (features, patterns): feature numbers, columns, patterns."""
     starts = np.cumsum([0, *(len(patterns) for _, patterns in shards)])
@@ -44,7 +44,7 @@ def draw_rows(
     return chosen, columns, patterns
 
 
-def grow_tree(shards: Sequence[tuple[Array, Array]], growth: Growth, number: int) -> Tree:
+def grow_tree(shards: Sequence[tuple[Array, Array]], growth: ForestConfig, number: int) -> Tree:
     """The forest's tree of this number, which depends on no other."""
     rng = np.random.default_rng([growth.seed, number])
     chosen, columns, patterns = draw_rows(shards, growth, rng)
@@ -53,7 +53,9 @@ def grow_tree(shards: Sequence[tuple[Array, Array]], growth: Growth, number: int
     return tree._replace(features=features.astype(np.int16))
 
 
-def fit_tree(columns: Array, patterns: Array, growth: Growth, rng: np.random.Generator) -> Tree:
+def fit_tree(
+    columns: Array, patterns: Array, growth: ForestConfig, rng: np.random.Generator
+) -> Tree:
     """A tree on all of these (feature, row) bytes."""
     tried = math.isqrt(len(columns))
     features, values = _grow(columns, patterns, tried, growth.depth, growth.smallest_child, rng)

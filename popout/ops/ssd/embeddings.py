@@ -7,7 +7,7 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-from popout.ops.net.learner import Normalise
+from popout.ops.net.trainable import Normalise
 from popout.ops.ssd.settings import ShapeArchitecture
 
 _BINS, _SAMPLES, _CHANNELS = 8, 2, 16

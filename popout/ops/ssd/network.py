@@ -11,13 +11,13 @@ from torch.nn import functional
 
 from popout.ops.arrays import Array
 from popout.ops.net.export import export_graph
-from popout.ops.net.learner import Learner
 from popout.ops.net.quantising import quantise
+from popout.ops.net.trainable import TrainableModule
 from popout.ops.ssd.embeddings import CropEmbedding, RoiEmbedding
 from popout.ops.ssd.settings import ShapeArchitecture
 
 
-class ShapeNet(Learner):
+class ShapeNet(TrainableModule):
     """The branches' embeddings side by side, joined in one layer: the paper's fc8."""
 
     def __init__(self, architecture: ShapeArchitecture, channels: int, pretrained: bool) -> None:
@@ -69,7 +69,7 @@ class DictionaryNet(ShapeNet):
         return torch.unflatten(logits.softmax(2) @ self.words, 2, (self.architecture.side,) * 2)
 
 
-class FullyConvolutional(Learner):
+class FullyConvolutional(TrainableModule):
     """FCN (Long et al., CVPR 2015): two classes for each token, enlarged by a deconvolution."""
 
     def __init__(self, architecture: ShapeArchitecture, channels: int) -> None:
@@ -96,7 +96,9 @@ class FullyConvolutional(Learner):
         return functional.binary_cross_entropy_with_logits(logits, targets)
 
 
-def build(architecture: ShapeArchitecture, channels: int, pretrained: bool = False) -> Learner:
+def build(
+    architecture: ShapeArchitecture, channels: int, pretrained: bool = False
+) -> TrainableModule:
     """`channels` are those of the trunk's tokens, for the forms that read a trunk."""
     if architecture.output == "fcn":
         return FullyConvolutional(architecture, channels)
@@ -117,7 +119,7 @@ def cluster_shapes(shapes: Array, words: int, rng: np.random.Generator) -> Array
 
 
 class _Deployed(nn.Module):
-    def __init__(self, network: Learner) -> None:
+    def __init__(self, network: TrainableModule) -> None:
         super().__init__()
         self.network = network
 
@@ -125,7 +127,9 @@ class _Deployed(nn.Module):
         return self.network.saliency(self.network(*inputs))
 
 
-def head_to_onnx(network: Learner, architecture: ShapeArchitecture, tokens: Sequence[int]) -> bytes:
+def head_to_onnx(
+    network: TrainableModule, architecture: ShapeArchitecture, tokens: Sequence[int]
+) -> bytes:
     """For one image and any number of boxes. On a trunk of these (tokens, channels), it is int8."""
     any_number, size = {1: torch.export.Dim("boxes")}, architecture.size
     if architecture.form == "crops":

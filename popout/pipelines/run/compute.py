@@ -5,36 +5,36 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from popout import progress as display
 from popout.errors import PopoutError
+from popout.executors import ray_data as engines
+from popout.executors.cluster import cluster_address, in_ray, ray_session
+from popout.executors.cores import available_cores
+from popout.executors.devices import Device, check_device, has_gpu_driver, select_device
+from popout.executors.nodes import on_cpu_nodes
+from popout.executors.probe import check_workers
 from popout.models.registry import ModelFolder
-from popout.pipelines.devices import Device, check_device, has_gpu_driver, takes_gpu
-from popout.pipelines.models import ModelSource
-from popout.pipelines.run import engines
-from popout.pipelines.run.output import Output
-from popout.pipelines.run.planning import Plan
-from popout.pipelines.run.rows import Outcomes
+from popout.models.source import ModelSource
 from popout.pipelines.run.task import Job
-from popout.runtime import progress as display
-from popout.runtime.cluster import cluster_address, in_ray, ray_session
-from popout.runtime.cores import available_cores
-from popout.runtime.nodes import on_cpu_nodes
-from popout.runtime.probe import check_workers
-from popout.runtime.sources.inputs import Input
-from popout.runtime.sources.source import Source
-from popout.runtime.storage import Location
+from popout.sources.inputs import Input
+from popout.sources.source import Source
+from popout.storage.location import Location
+from popout.store.folder import Output
+from popout.store.planner import Plan
+from popout.store.schema import Outcomes
 
 Engine = Literal["auto", "ray", "local"]
 
 _SHORT = 30.0
 """Seconds of work for each core, below which to start CUDA or reach a cluster is not worth it."""
-_RAYS_START = 10.0
+RAY_STARTUP_S = 10.0
 _FEEDING = 1e-3
 """Seconds that one process spends on reading an image and storing its results."""
 
 
 def ray_pays(plan: Plan, cores: int) -> bool:
     """A private Ray ends a job sooner only when one process cannot feed all the cores."""
-    return plan.tasks * _FEEDING > _RAYS_START + plan.seconds / cores
+    return plan.tasks * _FEEDING > RAY_STARTUP_S + plan.seconds / cores
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Compute:
         if self.address:
             stack.enter_context(ray_session(self.workers, self.address))
         if self.device == "cuda":
-            takes_gpu("cuda", bool(self.address), self.say)
+            select_device("cuda", bool(self.address), self.say)
 
     def check_workers(
         self, source: Source, model: ModelSource, output: Output, listed: Sequence[Input] = ()
@@ -113,7 +113,7 @@ class Compute:
             if self.device == "cuda" and on_ray == bool(self.address):  # `connect` found it.
                 gpu, line = True, "device: cuda"
             else:
-                gpu, line = takes_gpu("cpu" if stays else self.device, on_ray, self.say)
+                gpu, line = select_device("cpu" if stays else self.device, on_ray, self.say)
             self.say(line)
             if repository := job.model.folder.to_fetch:
                 self.say(f"each machine fetches {repository} from huggingface.co, the first time")

@@ -10,22 +10,22 @@ from functools import partial
 
 from popout import __version__
 from popout.errors import PopoutError
-from popout.pipelines.devices import Device
-from popout.pipelines.models import ModelSource
+from popout.executors.devices import Device
+from popout.executors.shards import map_shards
+from popout.models.source import ModelSource
 from popout.pipelines.run.compute import Compute, Engine
-from popout.pipelines.run.listing import LISTED_SCHEMA, Listing
-from popout.pipelines.run.output import FORMAT, Output
-from popout.pipelines.run.planning import TASK_SCHEMA, Plan, Policy
 from popout.pipelines.run.products import wanted_products
-from popout.pipelines.run.rows import OK, Outcomes, failures
 from popout.pipelines.run.task import Job
-from popout.runtime.journal import PASSED
-from popout.runtime.lease import Lease
-from popout.runtime.shards import map_shards
-from popout.runtime.sources.columns import Columns
-from popout.runtime.sources.source import Source
-from popout.runtime.spill import Spill
-from popout.runtime.storage import Location, Url, storage_errors
+from popout.sources.columns import Columns
+from popout.sources.source import Source
+from popout.storage.location import Location, Url, storage_errors
+from popout.store.catalog import LISTED_SCHEMA, Listing
+from popout.store.folder import FORMAT, Output
+from popout.store.journal import SKIPPED
+from popout.store.lease import Lease
+from popout.store.planner import TASK_SCHEMA, Plan, Policy
+from popout.store.schema import OK, Outcomes, failures
+from popout.store.spill import Spill
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def run(
         lease.check()
         output.journal.compact()
         output.tidy()
-        computed, seconds = counts.total() - counts[PASSED, None], time.monotonic() - began
+        computed, seconds = counts.total() - counts[SKIPPED, None], time.monotonic() - began
         if computed:
             record["history"].append(
                 {"started": started, "images": computed, "seconds": round(seconds, 2)}
@@ -151,7 +151,7 @@ def run(
         output.store(record | {"finished": _now()})
 
     counts += plan.done
-    causes, passed_over = failures(counts), listing.passed_over + counts[PASSED, None]
+    causes, passed_over = failures(counts), listing.passed_over + counts[SKIPPED, None]
     if not counts[OK, None]:
         if not causes:
             raise _no_images(inputs, passed_over)

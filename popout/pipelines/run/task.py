@@ -8,15 +8,15 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from popout.errors import UnreadableImageError
-from popout.pipelines.models import ModelSource
-from popout.pipelines.run.output import Output
+from popout.models.source import ModelSource
 from popout.pipelines.run.products import Files, Products, file_name, needs_pixels
-from popout.pipelines.run.rows import FAILED, OK, Row, files_of
-from popout.runtime.journal import PASSED
-from popout.runtime.sources.inputs import Input, printable
-from popout.runtime.sources.source import Source
-from popout.runtime.storage import storage_errors
-from popout.runtime.urls import without_secrets
+from popout.sources.inputs import Input, printable
+from popout.sources.source import Source
+from popout.storage.location import storage_errors
+from popout.storage.urls import without_secrets
+from popout.store.folder import Output
+from popout.store.journal import SKIPPED
+from popout.store.schema import FAILED, OK, Row, files_of
 
 Analyse = Callable[..., tuple[Row, Files]]
 """Calls `Analysis`, wherever that runs."""
@@ -68,7 +68,7 @@ class Task:
             try:
                 with storage_errors(f"read {job.source}"):
                     data = read()
-                values = {"status": PASSED} if data is None else self._make(data, analyse)
+                values = {"status": SKIPPED} if data is None else self._make(data, analyse)
             except UnreadableImageError as error:
                 values = {"status": FAILED, "error": printable(str(error))}
             # A failure to add to a good row does not cost the row.

@@ -11,14 +11,14 @@ from typing import Any
 import pyarrow as pa
 
 from popout.errors import PopoutError
+from popout.executors.batcher import Batcher
+from popout.executors.sandbox import Sandbox
 from popout.models.registry import ModelFolder
-from popout.pipelines.run.rows import SCHEMA, Outcomes, Row, outcomes
 from popout.pipelines.run.task import Job, Task
-from popout.runtime.batcher import Batcher
-from popout.runtime.sandbox import Sandbox
-from popout.runtime.sources.reader import Reader
-from popout.runtime.storage import REQUESTS, storage_errors
-from popout.runtime.tables import read_table
+from popout.sources.reader import Reader
+from popout.storage.location import REQUESTS, storage_errors
+from popout.storage.tables import read_table
+from popout.store.schema import SCHEMA, Outcomes, Row, outcomes
 
 _BYTES_IN_FLIGHT = 64 * 2**20
 """For each core. No further file is begun while so many are held."""
@@ -29,7 +29,7 @@ class Worker:
 
     def __init__(self, job: Job, cores: int, gpu: bool = False) -> None:
         self._job = job
-        factory, model = "popout.pipelines.run.analysis:Analysis", job.model.here()
+        factory, model = "popout.processor:Analysis", job.model.here()
         network = _on_gpu(model) if gpu else None
         # While one sandbox waits for the GPU, another has its core. Those that wait are a batch.
         cores *= 2 if gpu else 1
@@ -40,9 +40,9 @@ class Worker:
         for sandbox in self._sandboxes:
             self._idle.put(sandbox)
         on_disk = job.source.root.is_local and job.output.root.is_local
-        self._most_tasks = 3 * cores + (0 if on_disk and not job.source.is_manifest else REQUESTS)
+        self._max_tasks = 3 * cores + (0 if on_disk and not job.source.is_manifest else REQUESTS)
         self._most_bytes = cores * _BYTES_IN_FLIGHT
-        self._threads = ThreadPoolExecutor(self._most_tasks)
+        self._threads = ThreadPoolExecutor(self._max_tasks)
         self._reader = Reader(job.source, job.witnesses)
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ class Worker:
             while tasks or pending:
                 while (
                     tasks
-                    and len(pending) < self._most_tasks
+                    and len(pending) < self._max_tasks
                     and sum(pending.values()) < self._most_bytes
                 ):
                     task = tasks.popleft()
@@ -103,7 +103,7 @@ class Worker:
 
 def _on_gpu(model: ModelFolder) -> Callable[[Any], Any]:
     """A failure of the GPU stops the run, and blames no image."""
-    from popout.models.gpu import GpuNetwork
+    from popout.backends.torch import GpuNetwork
 
     def guarded(function: Callable[[Any], Any], argument: Any) -> Any:
         try:

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from popout.ops.net.augment import background_crop, empty_scene, vary
+from popout.ops.net.augment import augment, background_crop, empty_scene
 from tests.support.photos import iou
 
 seeds = st.integers(0, 10**6).map(np.random.default_rng)
@@ -16,7 +16,7 @@ def white_box():
 
 @given(seeds)
 def test_the_mask_moves_with_the_image(rng):
-    image, mask = vary(*white_box(), 128, rng)
+    image, mask = augment(*white_box(), 128, rng)
     assert image.shape == (128, 128, 3)
     assert iou(image[..., 1], mask) > 0.85
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from popout.models.net import NetModel, open_int8
+from popout.ops.net.backbone import restore_backbone, strip_backbone
 from popout.ops.net.export import to_onnx, trunk_to_onnx
-from popout.ops.net.hollow import fill, hollow
 from popout.ops.net.pruning import keep_units, prune
 from popout.ops.net.quantising import quantise
 from popout.ops.net.settings import Architecture, FineArchitecture, PrunedArchitecture
@@ -93,5 +93,5 @@ def test_one_huge_token_does_not_cost_the_others_their_precision():
 def test_the_published_weights_fill_a_hollow_graph_to_the_bit():
     network, graph = fine()
     published = {name: value.numpy() for name, value in network.trunk.state_dict().items()}
-    assert len(graph) - len(hollow(graph)) == pytest.approx(2 * 12 * 192**2, abs=100)
-    assert fill(hollow(graph), published.__getitem__) == graph
+    assert len(graph) - len(strip_backbone(graph)) == pytest.approx(2 * 12 * 192**2, abs=100)
+    assert restore_backbone(strip_backbone(graph), published.__getitem__) == graph

@@ -18,15 +18,15 @@ from popout.ops.net.quantising import quantise
 from popout.ops.net.refinenet import ChainedPooling, RefineNet
 from popout.ops.net.settings import (
     Architecture,
-    MuonSchedule,
+    MuonConfig,
     RefineNetArchitecture,
-    Schedule,
-    StepSchedule,
+    StepDecayConfig,
+    TrainConfig,
     architecture_from_json,
 )
-from popout.ops.net.training import Trainer
 from popout.ops.net.transformer import SaliencyNet, structure_loss
 from popout.ops.net.weights import load_weights
+from popout.training.trainer import Trainer
 from tests.support.models import NETWORKS
 from tests.support.photos import iou, photo
 
@@ -57,7 +57,7 @@ def packed(network, images):
         return network.trunk.pack(network.trunk(network.normalise(torch.tensor(images)))).numpy()
 
 
-def trainer(kind=Schedule, **changes):
+def trainer(kind=TrainConfig, **changes):
     return Trainer(tiny(), kind(**{"decoder_rate": 3e-3, "tuned_blocks": 1} | changes), 40, CPU)
 
 
@@ -86,7 +86,7 @@ def test_muons_direction_has_the_gradients_singular_vectors_and_values_near_one(
     assert 0.6 < values.diag().min() < values.diag().max() < 1.25
 
 
-@pytest.mark.parametrize(("kind", "tuned"), [(MuonSchedule, 0), (Schedule, 1)])
+@pytest.mark.parametrize(("kind", "tuned"), [(MuonConfig, 0), (TrainConfig, 1)])
 def test_it_learns_and_changes_only_the_tuned_blocks(kind, tuned):
     learner = trainer(kind, tuned_blocks=tuned)
     for step in range(40):
@@ -100,7 +100,7 @@ def test_it_learns_and_changes_only_the_tuned_blocks(kind, tuned):
     assert changed == ({"blocks.1"} if tuned else set())
 
 
-@pytest.mark.parametrize("kind", [Schedule, MuonSchedule])
+@pytest.mark.parametrize("kind", [TrainConfig, MuonConfig])
 def test_a_restored_trainer_takes_the_same_next_steps(kind):
     first, second = trainer(kind), trainer(kind)
     for step in range(3):
@@ -173,7 +173,7 @@ def test_the_papers_refinenet_has_its_widths_and_schedule():
         (512, 256),
         (256, 256),
     ]
-    schedule = StepSchedule()
+    schedule = StepDecayConfig()
     rates = [
         schedule.trunk_rate * schedule.factor((epoch + 0.5) / 260)
         for epoch in range(schedule.epochs)
@@ -192,7 +192,9 @@ def test_chained_pooling_sums_four_ever_wider_poolings():
 def test_refinenet_learns_exports_and_loads_back():
     torch.manual_seed(0)
     shape = RefineNetArchitecture("resnet10t", size=64, width=8)
-    learner = Trainer(RefineNet(shape), StepSchedule(decoder_rate=3e-3, trunk_rate=1e-3), 50, CPU)
+    learner = Trainer(
+        RefineNet(shape), StepDecayConfig(decoder_rate=3e-3, trunk_rate=1e-3), 50, CPU
+    )
     for step in range(50):
         learner.fit_batch(*batch(step))
     images, masks = squares(99)
@@ -205,6 +207,6 @@ def test_refinenet_learns_exports_and_loads_back():
 
 def test_the_training_step_imports_no_ray():
     code = (
-        "import sys, popout.ops.net.training, popout.ops.net.export; sys.exit('ray' in sys.modules)"
+        "import sys, popout.training.trainer, popout.ops.net.export; sys.exit('ray' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

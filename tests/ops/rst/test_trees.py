@@ -3,7 +3,7 @@ import pytest
 
 from popout.ops.rst.forest import Forest, pack_forest
 from popout.ops.rst.patterns import pack, unpack
-from popout.ops.rst.settings import Growth
+from popout.ops.rst.settings import ForestConfig
 from popout.ops.rst.tree import (
     LEAF,
     best_split,
@@ -99,7 +99,10 @@ def test_constant_features_are_passed_over_and_never_split_on():
 def test_a_tree_keeps_to_its_limits_and_its_leaves_are_medoids(depth):
     features, patterns = half_planes(1500)
     tree = fit_tree(
-        np.ascontiguousarray(features.T), patterns, Growth(depth=depth), np.random.default_rng(0)
+        np.ascontiguousarray(features.T),
+        patterns,
+        ForestConfig(depth=depth),
+        np.random.default_rng(0),
     )
     leaves, depths = np.array([walk(tree, row) for row in features]).T
     assert depths.max() == 3 if depth == 3 else depths.max() > 6
@@ -112,7 +115,7 @@ def test_a_tree_keeps_to_its_limits_and_its_leaves_are_medoids(depth):
 
 
 def test_a_packed_forest_routes_as_its_trees_do_and_has_learned():
-    growth = Growth(rows=3000, feature_share=1)
+    growth = ForestConfig(rows=3000, feature_share=1)
     trees = [grow_tree([half_planes(5000)], growth, number) for number in range(5)]
     trees.append(grow_tree([half_planes(9)], growth, 0))  # A single leaf.
     forest, (features, truth) = Forest(pack_forest(trees)), half_planes(200, seed=1)
@@ -129,7 +132,7 @@ def test_a_trees_rows_do_not_depend_on_how_the_pool_is_cut():
     parts = list(
         zip(*(np.split(array, [100, 100, 333]) for array in (features, patterns)), strict=True)
     )
-    growth = Growth(rows=200, feature_share=0.5)
+    growth = ForestConfig(rows=200, feature_share=0.5)
     whole, cut = (
         draw_rows(pool, growth, np.random.default_rng(3))
         for pool in ([(features, patterns)], parts)

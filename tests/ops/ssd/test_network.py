@@ -7,13 +7,13 @@ import torch
 import torchvision
 
 from popout.models.net import session
-from popout.ops.net.settings import Schedule
-from popout.ops.net.training import Trainer
+from popout.ops.net.settings import TrainConfig
 from popout.ops.ssd.embeddings import BackboneTrunk, RoiEmbedding, roi_align
 from popout.ops.ssd.network import build, cluster_shapes, head_to_onnx
 from popout.ops.ssd.settings import ShapeArchitecture
 from popout.ops.ssd.shapes import encode, relative
-from popout.pipelines.train.ssd.recipe import PRESETS
+from popout.training.ssd.recipe import PRESETS
+from popout.training.trainer import Trainer
 
 BOXES = torch.tensor([[[0, 0, 1, 1], [0.1, 0.3, 0.25, 0.9], [0.5, 0.02, 0.98, 0.4]]])
 
@@ -103,7 +103,9 @@ def test_each_head_learns_and_exports(preset):
             np.random.default_rng(0),
         )
         network.words.copy_(torch.tensor(words))
-    trainer = Trainer(network, Schedule(tuned_blocks=0, decoder_rate=3e-3), 80, torch.device("cpu"))
+    trainer = Trainer(
+        network, TrainConfig(tuned_blocks=0, decoder_rate=3e-3), 80, torch.device("cpu")
+    )
     before = np.abs(trainer.predict(*inputs) / 255 - shapes / 255).mean()
     for step in range(80):
         trainer.fit_batch(*scenes(step, shape))

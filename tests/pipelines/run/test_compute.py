@@ -1,7 +1,7 @@
 import pytest
 
 from popout.pipelines.run.compute import ray_pays
-from popout.pipelines.run.planning import Plan
+from popout.store.planner import Plan
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def test_a_killed_run_keeps_its_rows_and_leaves_no_worker(disk, engine):
         assert popout.status(str(out)).state == "running"
         refused = command("run", source, out)
         assert (refused.returncode, "in use by another run" in refused.stderr) == (1, True)
-        workers = descendants(process, "popout.runtime.sandbox")
+        workers = descendants(process, "popout.executors.sandbox")
         process.kill()
         process.wait()
         assert workers

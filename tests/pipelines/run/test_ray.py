@@ -7,7 +7,7 @@ import subprocess
 import psutil
 import pytest
 
-from popout.models.cache import cache_root
+from popout.storage.cache import cache_root
 from tests.support.runs import COMMAND, fill, names, results, run, started, wait_for
 
 

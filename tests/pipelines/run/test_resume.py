@@ -10,7 +10,7 @@ from PIL import Image
 
 from popout import PopoutError
 from popout.models import registry
-from popout.runtime import journal
+from popout.store import journal
 from tests.support.photos import decode, encode, jpeg
 from tests.support.runs import fill, names, results, run
 

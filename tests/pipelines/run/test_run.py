@@ -6,8 +6,8 @@ import pytest
 
 import popout
 from popout import PopoutError
-from popout.pipelines.run.rows import SCHEMA
-from popout.runtime.storage import Location
+from popout.storage.location import Location
+from popout.store.schema import SCHEMA
 from tests.support.photos import decode, encode, jpeg, photo
 from tests.support.profiles import SWAPPED
 from tests.support.runs import fill, names, results, run

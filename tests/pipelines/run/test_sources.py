@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from popout import PopoutError, StorageError
-from popout.runtime.tables import write_table
+from popout.storage.tables import write_table
 from tests.support.photos import jpeg
 from tests.support.runs import fill, names, results, run
 

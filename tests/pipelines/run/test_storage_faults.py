@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from popout import StorageError
-from popout.runtime.storage import Location
+from popout.storage.location import Location
 from tests.support.runs import command, fill, results, run
 from tests.support.s3 import DROP
 from tests.support.seaweed import KEYS, seaweedfs

@@ -1,6 +1,6 @@
 import pytest
 
-from popout.runtime.cluster import ray_session
+from popout.executors.cluster import ray_session
 
 
 @pytest.fixture(scope="module")

@@ -11,14 +11,14 @@ import popout
 from popout.ops.net.networks import build
 from popout.ops.net.settings import Architecture
 from popout.ops.png import encode_png
-from popout.pipelines.pairs import pair_by_stem
-from popout.pipelines.train.fitting import store_weights
-from popout.pipelines.train.net.features import cached_features, cached_inputs
-from popout.pipelines.train.net.start import starting_network
-from popout.pipelines.train.samples import Split, store_samples
-from popout.runtime.stages import Stages
-from popout.runtime.storage import Location
-from popout.runtime.tables import read_table
+from popout.sources.pairs import pair_by_stem
+from popout.storage.location import Location
+from popout.storage.tables import read_table
+from popout.training.fitting import store_weights
+from popout.training.net.features import cached_features, cached_inputs
+from popout.training.net.start import starting_network
+from popout.training.samples import Split, store_samples
+from popout.training.stages import Stages
 from tests.support.photos import encode, iou, photo
 from tests.support.runs import command, names, run, started, wait_for
 from tests.support.training import draw_set, flawed_copy
@@ -105,8 +105,8 @@ def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
 
 
 def test_a_cache_of_float16_features_is_made_again_under_its_name(disk, monkeypatch):
-    monkeypatch.setattr("popout.runtime.shards.map_shards", in_turn)
-    monkeypatch.setattr("popout.pipelines.train.samples.map_shards", in_turn)
+    monkeypatch.setattr("popout.executors.shards.map_shards", in_turn)
+    monkeypatch.setattr("popout.training.samples.map_shards", in_turn)
     stages, data = Stages(disk / "stages"), draw_set(disk / "data", 5)
     pairs = pair_by_stem(data / "images", data / "masks").pairs
     samples = stages.run("samples", store_samples, pairs, Split(), 64, data=data, say=print)

@@ -8,7 +8,7 @@ import pytest
 import popout
 from popout.models import registry
 from popout.ops.image import resize
-from popout.runtime.storage import Location
+from popout.storage.location import Location
 from tests.support.photos import encode, iou, photo
 from tests.support.runs import command, names, run, started, wait_for
 from tests.support.training import download_model, draw_set, drawn, flawed_copy, kinds, stages

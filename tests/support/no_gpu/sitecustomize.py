@@ -6,7 +6,7 @@ Everything else is as on a GPU: the scheduling, the sandboxes' questions, torch,
 import os
 import sys
 
-if os.environ.get("STAND_IN_GPU") and "popout.runtime.sandbox" not in sys.orig_argv:
+if os.environ.get("STAND_IN_GPU") and "popout.executors.sandbox" not in sys.orig_argv:
     import importlib.abc
     import importlib.machinery
 
@@ -14,7 +14,7 @@ if os.environ.get("STAND_IN_GPU") and "popout.runtime.sandbox" not in sys.orig_a
         """Patches two modules as they are imported, so that other processes need not load torch."""
 
         def find_spec(self, name, path, target=None):
-            if name not in ("popout.models.gpu", "popout.pipelines.devices"):
+            if name not in ("popout.backends.torch", "popout.executors.devices"):
                 return None
             spec = importlib.machinery.PathFinder.find_spec(name, path)
             execute = spec.loader.exec_module

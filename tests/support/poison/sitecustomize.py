@@ -3,7 +3,7 @@
 import ctypes
 import sys
 
-if "popout.runtime.sandbox" in sys.orig_argv:
+if "popout.executors.sandbox" in sys.orig_argv:
     import simplejpeg
 
     _decode = simplejpeg.decode_jpeg

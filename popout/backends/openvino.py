@@ -1,0 +1,58 @@
+"""An int8 network in OpenVINO, which is the faster runtime on x86."""
+
+import hashlib
+import json
+import sys
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+from popout.models.net import NetModel
+from popout.ops.arrays import Array, Pixels
+from popout.storage.cache import cached
+from popout.version import __version__
+
+# Unless this module is out of its reach, OpenVINO reports its import to its makers.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+
+import openvino  # noqa: E402
+
+if TYPE_CHECKING:
+    from popout.ops.net.static import Ranges
+
+_ONE_THREAD = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
+
+
+class OpenVinoModel(NetModel):
+    def __init__(self, graph: bytes, ranges: "Ranges", weights: str | None = None) -> None:
+        """With the hash of the `weights`, the compiled network is kept for later runs."""
+        self._core = core = openvino.Core()
+
+        def compile_graph() -> bytes:
+            from popout.ops.net.static import with_ranges
+
+            network = core.read_model(with_ranges(graph, ranges))
+            return bytes(core.compile_model(network, "CPU", _ONE_THREAD).export_model().getvalue())
+
+        processor = [
+            core.get_property("CPU", name)
+            for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+        ]
+        facts = json.dumps([weights, ranges, processor, openvino.__version__, __version__])
+        name = f"compiled/{hashlib.sha256(facts.encode()).hexdigest()[:32]}"
+        self._compiled = cached(name, compile_graph) if weights else compile_graph()
+        self._idle = deque([self._request()])
+        self.size = self._idle[0].get_input_tensor().shape[1]
+
+    def _request(self) -> Any:
+        return self._core.import_model(self._compiled, "CPU", _ONE_THREAD).create_infer_request()
+
+    def _run(self, square: Pixels) -> list[Array]:
+        """Calls to one copy of the network take turns, so each calling thread gets its own."""
+        try:
+            request = self._idle.pop()
+        except IndexError:
+            request = self._request()
+        try:
+            return [request.infer([square[None]])[0][0]]
+        finally:
+            self._idle.append(request)

@@ -1,0 +1,1 @@
+"""Where work runs: a pool of processes, Ray Data, or a cluster."""

@@ -1,0 +1,154 @@
+"""Joining a Ray cluster quietly, or starting a private one on this machine."""
+
+import logging
+import os
+import secrets
+import signal
+import socket
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+from urllib.parse import urlsplit
+
+from popout.errors import PopoutError
+from popout.executors.cores import available_cores
+from popout.executors.nodes import PRIVATE
+from popout.storage.urls import without_secrets
+
+LOCAL_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",
+    # Keeps every server on loopback, and stops the probe for this machine's public address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Short of memory, Ray would kill the actor and retry for ever. The kernel kills its sandbox,
+    # and the image that is too large becomes a failed row.
+    "RAY_memory_monitor_refresh_ms": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+}
+
+
+def cluster_address(address: str | None) -> str | None:
+    """The cluster to join: the one asked for, or else RAY_ADDRESS, which a submitted job has."""
+    if address and "://" in address:
+        raise PopoutError(
+            "--address takes the head's HOST:PORT or `auto`, on a node of the cluster.\n"
+            f"From elsewhere: ray job submit --address {without_secrets(address)} -- popout ..."
+        )
+    # A URL there is meant for `ray job`, and says nothing of where this command should run.
+    address = address or os.environ.get("RAY_ADDRESS", "")
+    return None if address in ("", "local") or "://" in address else address
+
+
+def in_ray() -> bool:
+    """Whether the caller has initialised Ray. It is not imported just to ask."""
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+@contextmanager
+def ray_session(cores: int | None = None, address: str | None = None) -> Iterator[None]:
+    """Use the caller's Ray if there is one, else the cluster at `address`, else a private Ray.
+
+    Work uses at most `cores`. Whatever is changed in this process is put back afterwards.
+    """
+    import ray
+    import ray.data
+    import ray.exceptions
+
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module="ray")
+        for logger in map(logging.getLogger, ("ray", "ray.data", "ray.train")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        if not ray.is_initialized():
+            if cluster := cluster_address(address):
+                _join(stack, cluster)
+            else:
+                _start_private_ray(stack, min(cores or 2**31, available_cores()))
+        context = ray.data.DataContext.get_current()
+        for setting in ("enable_progress_bars", "print_on_execution_start"):
+            stack.enter_context(mock.patch.object(context, setting, False))
+        if cores:
+            options = ray.data.ExecutionOptions(ray.data.ExecutionResources.for_limits(cpu=cores))
+            stack.enter_context(mock.patch.object(context, "execution_options", options))
+        try:
+            yield
+        except ray.exceptions.RayError as error:
+            if isinstance(cause := getattr(error, "cause", None), PopoutError):
+                raise cause from None
+            raise PopoutError(
+                f"Ray stopped: {without_secrets(str(error))}\n"
+                "Finished work is kept, and the same command continues."
+            ) from error
+
+
+def _join(stack: ExitStack, address: str) -> None:
+    import ray.exceptions
+
+    try:
+        if address != "auto":  # Ray itself would try a closed port for minutes.
+            parts = urlsplit(f"//{address}")
+            socket.create_connection((parts.hostname, parts.port or 0), timeout=10).close()
+        _init(stack, address=address)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise PopoutError(
+            f"cannot join the Ray cluster at {address}: {error}\n"
+            "Run this on one of its nodes, with its token, or pass --address local."
+        ) from error
+
+
+def _start_private_ray(stack: ExitStack, cores: int) -> None:
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+    # A token for this run alone. Left to itself, Ray writes one into the user's home.
+    stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+    stack.enter_context(
+        mock.patch.dict(os.environ, LOCAL_SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    )
+    AuthenticationTokenLoader.instance().reset_cache()
+    # These two were read from the environment when Ray was imported.
+    stack.enter_context(
+        mock.patch.multiple(
+            ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
+        )
+    )
+    # The API server asks cloud metadata addresses about the machine, and has no switch.
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        _init(
+            stack,
+            address="local",
+            num_cpus=cores,
+            include_dashboard=False,
+            labels={PRIVATE: "true"},
+        )
+
+
+def _init(stack: ExitStack, **options: Any) -> None:
+    import ray
+
+    # Ray prints notices of lost workers and of its own C++ errors, though it recovers from them.
+    stack.enter_context(mock.patch("ray._private.worker._worker_logs_enabled", False))
+    stack.enter_context(mock.patch.dict(os.environ))
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    stack.callback(ray.shutdown)
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    with _muted_stderr():
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+    if on_terminate is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump.
+
+
+@contextmanager
+def _muted_stderr() -> Iterator[None]:
+    """Ray's C++ announces its log level as it starts, straight to the descriptor."""
+    with open(os.dup(2), "wb") as original, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)

@@ -1,0 +1,70 @@
+"""Choosing between the CPU and a GPU."""
+
+import importlib.util
+import os
+from typing import Literal
+
+from popout.errors import PopoutError
+from popout.executors.nodes import wait_for_resources
+from popout.executors.probe import on_workers
+from popout.progress import Say
+
+Device = Literal["auto", "cpu", "cuda"]
+
+_DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")
+
+
+def check_device(device: str) -> None:
+    if device not in ("auto", "cpu", "cuda"):
+        raise PopoutError("--device is auto, cpu or cuda.")
+
+
+def gpu_problem() -> str | None:
+    """Why this process cannot use a GPU, and the fix."""
+    if not all(importlib.util.find_spec(name) for name in ("torch", "timm")):
+        return "the `gpu` extra is not installed. In popout's checkout: pip install '.[gpu]'"
+    import torch
+
+    if torch.cuda.is_available():
+        return None
+    if torch.version.cuda is None:
+        return "this build of torch has no CUDA. Install one that has, from pytorch.org"
+    return (
+        "torch finds no NVIDIA GPU. Check that `nvidia-smi` lists one, "
+        "and in a container pass --gpus all"
+    )
+
+
+def has_gpu_driver() -> bool:
+    """A quick sign of a GPU on this machine. To ask torch takes seconds."""
+    return any(map(os.path.exists, _DRIVER_FILES))
+
+
+def _free_gpus(on_ray: bool) -> float:
+    if not on_ray:
+        return has_gpu_driver()
+    import ray
+
+    return float(ray.available_resources().get("GPU", 0))
+
+
+def select_device(device: Device, on_ray: bool, say: Say, workers: int = 1) -> tuple[bool, str]:
+    """Whether the work goes to GPUs, and a line that says so.
+
+    `auto` takes the GPUs that are there and free, if there is one for each of the `workers`.
+    """
+    if device == "cpu" or (device == "auto" and _free_gpus(on_ray) < workers):
+        return False, "device: cpu"
+    if on_ray and not wait_for_resources(1, True, say):
+        raise PopoutError(
+            "--device cuda needs a GPU, and this Ray has none and launches none.\n"
+            "Check that `nvidia-smi` lists one, or add a GPU node type. Or pass --device cpu."
+        )
+    if on_ray:
+        (problem,) = on_workers(gpu_problem, [{"num_cpus": 0, "num_gpus": 1}], say)
+    else:
+        problem = gpu_problem()
+    if problem and device == "cuda":
+        where = "the GPU worker" if on_ray else "this machine"
+        raise PopoutError(f"--device cuda cannot run on {where}: {problem}.\nOr pass --device cpu.")
+    return not problem, f"device: cpu, because {problem}" if problem else "device: cuda"

@@ -1,0 +1,135 @@
+"""The shards of a stage, done by Ray's workers."""
+
+import math
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
+
+from popout.errors import PopoutError
+from popout.executors.nodes import on_cpu_nodes
+from popout.executors.probe import require_version
+from popout.progress import Say
+from popout.storage.location import Location, storage_errors
+from popout.version import __version__
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_LOG_INTERVAL_S = 30.0
+_MAX_RETRIES = 20
+"""How often one task may die. Ray's default of 3 is too few for spot nodes."""
+
+
+def on_worker(what: str) -> Callable[..., Any]:
+    """On the driver: `run(function, *arguments)`, for a worker to call.
+
+    An error comes back as a value, for `unwrap`, and so reaches the user without Ray's wrapping.
+    """
+    version = __version__
+
+    def run(function: Callable[..., Result], *arguments: Any) -> Result | PopoutError:
+        try:
+            require_version(version)
+            with storage_errors(f"make the {what}"):
+                return function(*arguments)
+        except PopoutError as error:
+            return error
+
+    return run
+
+
+def unwrap(outcome: Result | PopoutError) -> Result:
+    if isinstance(outcome, PopoutError):
+        raise outcome
+    return outcome
+
+
+def map_shards(
+    function: Callable[[Item], Result], items: Sequence[Item], what: str, say: Say
+) -> list[Result]:
+    """`map` on Ray Data, a task for each item. Items and results should be small."""
+    import ray.data
+
+    def call(row: dict[str, Any]) -> dict[str, Any]:
+        import cv2
+
+        cv2.setNumThreads(1)
+        index, item = pickle.loads(row["item"])
+        return {"outcome": pickle.dumps((index, run(function, item)))}
+
+    if not items:
+        return []
+    run, most = on_worker(what), _max_tasks()
+    rows = [{"item": pickle.dumps(numbered)} for numbered in enumerate(items)]
+    dataset = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
+        call, compute=ray.data.TaskPoolStrategy(most), **on_cpu_nodes()
+    )
+    results: dict[int, Result] = {}
+    for row in _counted(dataset.iter_rows(), len(items), f"shards of {what}", say):
+        index, outcome = pickle.loads(row["outcome"])
+        results[index] = unwrap(outcome)
+    return [results[index] for index in range(len(items))]
+
+
+def store_shards(
+    folder: Location, make: Callable[[str], bytes], files: Sequence[str], what: str, say: Say
+) -> None:
+    """Store `make(file)` as each of these files that an earlier attempt has not stored."""
+    present = {file.path for file in folder.files()}
+    missing = [file for file in files if file not in present]
+    if len(missing) < len(files):
+        say(f"continuing after {len(files) - len(missing)} of {len(files)} shards of {what}")
+    map_shards(lambda file: (folder / file).write(make(file)), missing, what, say)
+
+
+def map_sharing(
+    function: Callable[..., object],
+    items: Sequence[Any],
+    load: Callable[[Item], object],
+    parts: Sequence[Item],
+    what: str,
+    say: Say,
+) -> None:
+    """A task for each item, which calls `function(item, *map(load, parts))`.
+
+    Ray's object store holds what is loaded once a node, and tasks map its arrays without a copy.
+    If a node is lost, Ray loads its parts again.
+    """
+    import ray
+
+    def task(work: Callable[..., object], *arguments: Any) -> object:
+        return run(lambda: work(*map(unwrap, arguments)))
+
+    def finished() -> Iterator[object]:
+        waiting, running = iter(items), list[Any]()
+        while running := running + [
+            remote.remote(function, item, *loaded) for item in islice(waiting, most - len(running))
+        ]:
+            (done,), running = ray.wait(running)
+            yield unwrap(ray.get(done))
+
+    run, most = on_worker(what), _max_tasks() or len(items)
+    remote = ray.remote(max_retries=_MAX_RETRIES, **on_cpu_nodes())(task)
+    loaded = [remote.remote(load, part) for part in parts] if items else []
+    for _ in _counted(finished(), len(items), what, say):
+        pass
+
+
+def _max_tasks() -> int | None:
+    """The limit that `ray_session` was given."""
+    import ray.data
+
+    limit = ray.data.DataContext.get_current().execution_options.resource_limits.cpu
+    return int(limit) if math.isfinite(limit) else None
+
+
+def _counted(items: Iterable[Item], total: int, what: str, say: Say) -> Iterator[Item]:
+    """The same items, with a line of progress now and then."""
+    said = time.monotonic()
+    for number, item in enumerate(items, start=1):
+        if time.monotonic() - said > _LOG_INTERVAL_S:
+            said = time.monotonic()
+            say(f"done: {number}/{total} {what}")
+        yield item

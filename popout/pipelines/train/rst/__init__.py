@@ -1,1 +1,0 @@
-"""`popout train rst`."""

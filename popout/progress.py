@@ -1,0 +1,60 @@
+"""Progress on standard error: a bar on a terminal, and plain lines anywhere else."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Say = Callable[[str], None]
+
+_LOG_INTERVAL_S = 10.0
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+@contextmanager
+def progress(total: int, shown: bool = True) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with each number of images that has been finished."""
+    done, first, first_time, printed = 0, 0, 0.0, time.monotonic()
+
+    def describe(more: int) -> str:
+        """The rate is counted from the first result, so start-up does not bend it."""
+        nonlocal done, first, first_time
+        done += more
+        if not first:
+            first, first_time = done, time.monotonic()
+        text, elapsed = f"{done:,}/{total:,} images", time.monotonic() - first_time
+        if done == first or elapsed < 1:
+            return text
+        rate = (done - first) / elapsed
+        return f"{text}, {rate:.1f}/s, {duration((total - done) / rate)} left"
+
+    def print_line(more: int) -> None:
+        nonlocal printed
+        text, due = describe(more), time.monotonic() - printed > _LOG_INTERVAL_S
+        if shown and (due or (more and done == total)):
+            say(text)
+            printed = time.monotonic()
+
+    if not shown or not sys.stderr.isatty():
+        yield print_line
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn
+
+    columns = SpinnerColumn(), BarColumn(), "{task.description}"
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
+    ) as bar:
+        task = bar.add_task(f"starting on {total:,} images", total=total)
+        yield lambda more: bar.update(task, advance=more, description=describe(more))

@@ -1,0 +1,1 @@
+"""What SOURCE can be: one module for each kind."""

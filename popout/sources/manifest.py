@@ -1,0 +1,130 @@
+"""Lists of paths or URLs: text, CSV and Parquet."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from popout.errors import PopoutError
+from popout.ops import formats
+from popout.sources.columns import PATH_NAMES, Columns, plain
+
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
+Entry = tuple[str, str | None]
+"""A path or URL, and its key."""
+
+_DELIMITERS = ",;\t|"
+_LEADING_LINES = 50
+
+
+def text_entries(file: IO[bytes], name: str, columns: Columns) -> Iterator[Entry]:
+    """A table from its header on, or else one entry a line. Empty rows are dropped."""
+    try:
+        lines = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+        leading = list(itertools.islice(lines, _LEADING_LINES))
+        start, delimiter, header = _find_header(leading, columns)
+        body = itertools.chain(leading[start:], lines)
+        column = columns.image_among(header, PATH_NAMES, name)
+        key = columns.key_among(header, name)
+        if columns.image and not column:
+            raise PopoutError(f'{name} has no header with a column "{columns.image}".')
+        if not column:
+            _refuse_unnamed_columns(leading, name)
+        if column and len(header) > 1:
+            yield from _cells(body, delimiter, header, column, key, name, start)
+        else:
+            yield from _lines(body)
+    except UnicodeDecodeError as error:
+        raise PopoutError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
+    except csv.Error as error:
+        raise PopoutError(f"{name} is not valid CSV: {error}. Check its quotes.") from error
+
+
+def _find_header(lines: list[str], columns: Columns) -> tuple[int, str, list[str]]:
+    """How many lines end with the header, and its separator and names. Zero if there is none."""
+    wanted = [plain(columns.image)] if columns.image else PATH_NAMES
+    for number, line in enumerate(lines, start=1):
+        splits = {
+            mark: [
+                cell.strip()
+                for cell in next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+            ]
+            for mark in _DELIMITERS
+        }
+        delimiter, cells = max(splits.items(), key=lambda split: len(split[1]))
+        if any(map(names_a_file, cells)) and len(cells) > 1:
+            break
+        if any(plain(cell) in wanted for cell in cells):
+            return number, delimiter, cells
+    return 0, ",", []
+
+
+def names_a_file(text: str) -> bool:
+    return "://" in text or formats.suffix(text) in formats.IMAGE_SUFFIXES
+
+
+def _cells(
+    lines: Iterator[str],
+    delimiter: str,
+    header: list[str],
+    column: str,
+    key: str | None,
+    name: str,
+    above: int,
+) -> Iterator[Entry]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells[len(header) :]):
+            raise PopoutError(
+                f"line {above + reader.line_num} of {name} has more cells than its header. "
+                f"Put quotes round any value with {delimiter!r} in it."
+            )
+        values = dict(zip(header, cells, strict=False))
+        if values.get(column) and cells != header:
+            yield values[column], (values.get(key) or None) if key else None
+
+
+def _lines(lines: Iterator[str]) -> Iterator[Entry]:
+    for line in lines:
+        entry = line.strip().rstrip(_DELIMITERS)
+        if entry.startswith('"') and entry.endswith('"'):
+            entry = entry[1:-1].replace('""', '"').strip()
+        if entry and entry != "#" and not entry.startswith("# "):
+            yield entry, None
+
+
+def _refuse_unnamed_columns(leading: list[str], name: str) -> None:
+    """A separator on every line may also be part of every name, so it takes one more sign."""
+    lines = [line.strip().rstrip(_DELIMITERS) for line in leading]
+    for mark in _DELIMITERS:
+        rows = [row for row in csv.reader(lines, delimiter=mark) if any(map(names_a_file, row))]
+        if min(map(len, rows), default=0) > 1 and (
+            mark == "\t"
+            or formats.suffix(name) in (".csv", ".tsv")
+            or any(formats.suffix(cell) in formats.IMAGE_SUFFIXES for cell in rows[0][:-1])
+        ):
+            raise PopoutError(
+                f"{name} has several columns, and none is headed path or url. "
+                "Add a header line, or name the column of images with --column."
+            )
+
+
+def parquet_entries(file: IO[bytes], name: str, columns: Columns) -> Iterator[Entry]:
+    table = pq.ParquetFile(file)
+    names = table.schema_arrow.names
+    text = [field.name for field in table.schema_arrow if not pa.types.is_nested(field.type)]
+    column, key = columns.image_among(text, PATH_NAMES, name), columns.key_among(names, name)
+    if column is None:
+        raise PopoutError(
+            f"{name} has no column of images, paths or URLs. "
+            f"Name one with --column: {', '.join(names)}."
+        )
+    for batch in table.iter_batches(columns=list({column, key or column})):
+        for row in batch.to_pylist():
+            if entry := str(row[column] or "").strip():
+                yield entry, None if row.get(key) is None else str(row[key])

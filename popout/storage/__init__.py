@@ -1,0 +1,1 @@
+"""Files on any storage: locations, tables, URLs without secrets, and the local cache."""

@@ -1,0 +1,259 @@
+"""Files and folders behind any fsspec URL. Local disk and S3 run the same code."""
+
+import contextlib
+import json
+import os
+import posixpath
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem, make_path_posix
+
+from popout.errors import PopoutError, StorageError
+from popout.storage.urls import without_secrets
+
+Url = str | os.PathLike[str]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+REQUESTS = 16
+"""How many requests one process keeps in flight."""
+UNREADABLE = -1
+"""The size of a file or folder that cannot be looked at."""
+FORBIDDEN = "forbidden"
+"""Its version, if that is for want of permission: it may well be there."""
+
+_S3_OPTIONS = {
+    "use_listings_cache": False,  # It goes stale as soon as another worker writes.
+    "max_concurrency": 1,  # Otherwise s3fs asks for an object's size before each read.
+    "default_block_size": 8 * 2**20,
+    "config_kwargs": {"retries": {"mode": "standard"}, "max_pool_connections": 4 * REQUESTS},
+}
+
+
+class File(NamedTuple):
+    """A listed file. It has changed when its size or version has."""
+
+    path: str
+    size: int
+    version: str
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path on a file system. Names are taken literally: nothing here expands a pattern."""
+
+    fs: fsspec.AbstractFileSystem
+    path: str
+
+    @classmethod
+    def of(cls, url: Url) -> "Location":
+        url = os.fspath(url)
+        protocol, is_url, rest = url.partition("://")
+        if not url:
+            raise PopoutError("a path is empty.")
+        if not is_url or protocol == "file":
+            return cls(LocalFileSystem(), posixpath.normpath(make_path_posix(rest or url)))
+        if protocol in ("s3", "s3a"):
+            return cls(fsspec.filesystem("s3", **_S3_OPTIONS), rest.rstrip("/"))
+        try:
+            fs, path = fsspec.url_to_fs(url)
+        except (ImportError, ValueError) as error:
+            raise PopoutError(f"cannot open {protocol}:// URLs: {error}") from error
+        return cls(fs, path.rstrip("/"))
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.fs, f"{self.path.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else without_secrets(self.fs.unstrip_protocol(self.path))
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.fs, posixpath.dirname(self.path))
+
+    def resolved(self) -> "Location":
+        """The same place, spelled without links."""
+        return Location(self.fs, os.path.realpath(self.path)) if self.is_local else self
+
+    def within(self, folder: "Location") -> str | None:
+        """This place's path below `folder`: empty if they are one, and None if it is elsewhere."""
+        inner, outer = (str(place.resolved()).rstrip("/") + "/" for place in (self, folder))
+        return inner.removeprefix(outer).rstrip("/") if inner.startswith(outer) else None
+
+    def details(self) -> dict[str, Any] | None:
+        """fsspec's `info`, or None if nothing is here."""
+        try:
+            return dict(self.fs.info(self.resolved().path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def exists(self) -> bool:
+        return self.details() is not None
+
+    def read(self, most: int | None = None) -> bytes:
+        return bytes(self.fs.cat_file(self.path, end=most))
+
+    def read_json(self) -> Any:
+        return json.loads(self.read())
+
+    def write(self, data: bytes, scratch: "Location | None" = None) -> None:
+        """Store the whole file or none of it.
+
+        An object store does that by itself. On a disk the bytes are first made durable under
+        another name, in `scratch` or else beside the file.
+        """
+        if not self.is_local:
+            if not self._is_s3:  # There it would be a request, and would create a mistyped bucket.
+                self.fs.makedirs(self.parent.path, exist_ok=True)
+            self.fs.pipe_file(self.path, data)
+            return
+        partial = (scratch or self.parent) / f".{uuid.uuid4().hex}.partial"
+        for folder in (self.parent.path, partial.parent.path):
+            if not os.path.isdir(folder):
+                os.makedirs(folder, exist_ok=True)
+        try:
+            with open(partial.path, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial.path, self.path)
+        except BaseException:
+            partial.remove()
+            raise
+
+    def write_json(self, value: Any, scratch: "Location | None" = None) -> None:
+        self.write(json.dumps(value, indent=2).encode() + b"\n", scratch)
+
+    def remove(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self.fs.rm_file(self.path)
+
+    def remove_files(self, names: Iterable[str] | None = None) -> None:
+        """Remove these files of this folder, or all of them, and the folders that become empty."""
+        folders = set()
+
+        def remove(name: str) -> None:
+            (self / name).remove()
+            while self.is_local and (name := posixpath.dirname(name)):
+                folders.add(name)
+
+        for _ in concurrently(
+            remove, [file.path for file in self.files()] if names is None else names
+        ):
+            pass
+        for folder in sorted(folders, reverse=True):
+            with contextlib.suppress(OSError):
+                os.rmdir((self / folder).path)
+
+    def files(self, recursive: bool = True) -> Iterator[File]:
+        """Every file below this folder, by its relative path. A missing folder has none."""
+        if self._is_s3:
+            yield from self._objects(recursive)
+        elif not self.exists():
+            return
+        elif self.is_local:
+            yield from _walk(self.path, "", frozenset(), recursive)
+        else:
+            for path, details in self.fs.find(
+                self.path, None if recursive else 1, detail=True
+            ).items():
+                if details["type"] == "file" and not path.endswith("/") and path != self.path:
+                    yield as_file(path[len(self.path) :].lstrip("/"), details)
+
+    @property
+    def _is_s3(self) -> bool:
+        return "s3a" in self.fs.protocol
+
+    def _objects(self, recursive: bool) -> Iterator[File]:
+        """A page at a time: `find` would hold a whole bucket's listing in memory."""
+        bucket, _, prefix = f"{self.path}/".partition("/")
+        request = {"Bucket": bucket, "Prefix": prefix} | ({} if recursive else {"Delimiter": "/"})
+        while True:
+            page = self.fs.call_s3("list_objects_v2", **request, **self.fs.req_kw)
+            for entry in page.get("Contents", []):
+                if not entry["Key"].endswith("/"):
+                    yield as_file(entry["Key"][len(prefix) :], entry | {"size": entry["Size"]})
+            if not page["IsTruncated"]:
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
+
+
+def as_file(path: str, details: dict[str, Any]) -> File:
+    """The version is the ETag or the modification time, whichever the file system reports."""
+    names = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
+    version = next(
+        (str(details[name]).strip('"') for name in names if details.get(name) is not None), ""
+    )
+    return File(path, details["size"] or 0, version)
+
+
+def _walk(folder: str, prefix: str, ancestors: frozenset[str], recursive: bool) -> Iterator[File]:
+    """Unlike fsspec's walk, this streams, follows links, and reports what it cannot look into."""
+    real = os.path.realpath(folder)
+    if real in ancestors:
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            path = prefix + entry.name
+            try:
+                if entry.is_dir():
+                    path += "/"
+                    yield from (
+                        _walk(entry.path, path, ancestors | {real}, True) if recursive else ()
+                    )
+                elif (status := entry.stat()) and entry.is_file():
+                    yield File(path, status.st_size, str(status.st_mtime))
+            except OSError as error:
+                if isinstance(error, PermissionError):
+                    yield File(path, UNREADABLE, FORBIDDEN)
+                elif entry.is_symlink():
+                    yield File(path, UNREADABLE, "")
+                elif not isinstance(error, FileNotFoundError):
+                    raise
+
+
+def concurrently(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4 * REQUESTS
+) -> Iterator[Result]:
+    """`map` with overlapping requests, and no more than `ahead` results in memory."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        while group := list(islice(remaining, ahead)):
+            yield from pool.map(function, group)
+
+
+def is_storage_failure(error: BaseException) -> bool:
+    """fsspec raises OSError, but lets the errors of the network clients beneath it through."""
+    return isinstance(error, OSError) or type(error).__module__.split(".")[0] in (
+        "botocore",
+        "aiobotocore",
+        "aiohttp",
+    )
+
+
+@contextlib.contextmanager
+def storage_errors(action: str) -> Iterator[None]:
+    """Turn a failure of storage into one message: "cannot {action}: ..."."""
+    try:
+        yield
+    except Exception as error:
+        if not is_storage_failure(error):
+            raise
+        raise StorageError(
+            f"cannot {action}: {without_secrets(str(error)) or type(error).__name__}\n"
+            "Finished work is kept. Once this is put right, the same command continues."
+        ) from error

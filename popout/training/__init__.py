@@ -1,0 +1,1 @@
+"""The trainer, data loading and resumable stages of `popout train`."""

@@ -1,0 +1,42 @@
+"""The settings and presets of `popout train net`."""
+
+from dataclasses import dataclass, field
+
+from popout.ops.net.settings import (
+    AnyArchitecture,
+    Architecture,
+    FineArchitecture,
+    MuonConfig,
+    PrunedArchitecture,
+    RefineNetArchitecture,
+    StepDecayConfig,
+    TrainConfig,
+)
+from popout.training.recipe import DataProvenance
+from popout.training.samples import Split
+
+
+@dataclass(frozen=True)
+class Recipe:
+    network: AnyArchitecture = field(default_factory=Architecture)
+    training: TrainConfig = field(default_factory=TrainConfig)
+    data: Split = field(default_factory=Split)
+    card: DataProvenance = field(default_factory=DataProvenance)
+
+
+PRESETS = {
+    "tuned": Recipe(),
+    "frozen": Recipe(training=TrainConfig(tuned_blocks=0, epochs=6)),
+    "finetune": Recipe(training=TrainConfig(epochs=5, batch=8, decoder_rate=2e-4, trunk_rate=3e-5)),
+    "best": Recipe(FineArchitecture(), MuonConfig()),
+    "fast": Recipe(
+        PrunedArchitecture(),
+        TrainConfig(epochs=6, tuned_blocks=8, decoder_rate=2e-4, trunk_rate=4e-5, layer_decay=0.9),
+    ),
+    "refinenet": Recipe(RefineNetArchitecture(), StepDecayConfig()),
+    "quick": Recipe(
+        Architecture(size=96, taps=(1, 2), width=64),
+        TrainConfig(epochs=2, batch=4, tuned_blocks=1),
+        Split(validation=8),
+    ),
+}

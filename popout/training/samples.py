@@ -1,0 +1,145 @@
+"""A user's images and masks as shards of training and validation samples."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from popout.errors import PopoutError, UnreadableImageError
+from popout.executors.shards import map_shards
+from popout.ops.arrays import Grey, Pixels
+from popout.ops.image import encode_jpeg, resize, shrink_to
+from popout.ops.net.augment import empty_scene
+from popout.ops.photo import Photo, read_grey
+from popout.ops.png import encode_png
+from popout.progress import Say
+from popout.sources.pairs import Pair, some_of
+from popout.storage.location import Location
+from popout.storage.tables import read_table, write_table
+from popout.training.stages import Stage
+
+STORED_SIDE = 512
+"""The longer side of stored samples, for the methods that work at about 300 px."""
+_SHARD = 250
+_SCHEMA = pa.schema(
+    {"name": pa.string(), "image": pa.binary(), "mask": pa.binary(), "problem": pa.string()}
+)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Which pairs train, and which validate."""
+
+    validation: int = 500
+    """Pairs set aside by a hash of the name, but never more than a fifth of them."""
+    exclude: tuple[str, ...] = ()
+    """Stems to leave out."""
+
+    def __post_init__(self) -> None:
+        if self.validation < 1:
+            raise ValueError("validation must be at least 1")
+
+
+def name_hash(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])
+
+
+def store_samples(
+    folder: Location, pairs: list[Pair], split: Split, side: int, *, data: Location, say: Say
+) -> dict[str, Any]:
+    """Check each pair, and store it at most `side` pixels long, so that epochs decode little."""
+    kept = sorted(
+        (pair for pair in pairs if pair.name not in split.exclude),
+        key=lambda pair: name_hash(pair.name),
+    )
+    held = max(1, min(split.validation, len(kept) // 5))
+    parts = {"validation": kept[:held], "training": kept[held:]}
+    shards = [
+        {
+            "part": part,
+            "file": f"{part}/{start:08}.parquet",
+            "pairs": [
+                [pair.name, pair.image.path, pair.mask.path]
+                for pair in members[start : start + _SHARD]
+            ],
+        }
+        for part, members in parts.items()
+        for start in range(0, len(members), _SHARD)
+    ]
+
+    def store(shard: dict[str, Any]) -> pa.ChunkedArray:
+        file = folder / shard["file"]
+        if not file.exists():
+            rows = [_sample(data, side, *pair) for pair in shard["pairs"]]
+            write_table(file, pa.Table.from_pylist(rows, _SCHEMA))
+        return read_table(file, ["problem"])["problem"]
+
+    result: dict[str, Any] = {
+        "problems": [],
+        **{part: {"files": [], "samples": 0} for part in parts},
+    }
+    for shard, problems in zip(shards, map_shards(store, shards, "samples", say), strict=True):
+        result["problems"] += problems.drop_null().to_pylist()
+        result[str(shard["part"])]["files"].append(shard["file"])
+        result[str(shard["part"])]["samples"] += problems.null_count
+    if not all(result[part]["samples"] for part in parts):
+        reasons = f" Left out: {some_of(result['problems'])}" if result["problems"] else ""
+        raise PopoutError(
+            f"{data} has too few usable pairs both to train and to validate.{reasons}"
+        )
+    return result
+
+
+def _sample(
+    data: Location, side: int, name: str, image_path: str, mask_path: str
+) -> dict[str, Any]:
+    try:
+        photo = Photo((data / "images" / image_path).read(), image_path)
+        pixels = shrink_to(photo.preview(side), side)
+        mask = read_grey((data / "masks" / mask_path).read())
+    except (UnreadableImageError, FileNotFoundError) as error:
+        return {"name": name, "problem": f"{name} ({error})"}
+    if mask.shape[::-1] != photo.size:
+        sizes = "the image is {}x{} and its mask {}x{}".format(*photo.size, *mask.shape[::-1])
+        return {"name": name, "problem": f"{name} ({sizes})"}
+    jpeg = encode_jpeg(Image.fromarray(pixels), quality=95)
+    return {"name": name, "image": jpeg, "mask": encode_png(resize(mask, *pixels.shape[1::-1]))}
+
+
+def read_shard(file: Location) -> pa.Table:
+    """A shard's usable samples, still encoded."""
+    return read_table(file, ["name", "image", "mask"]).drop_null()
+
+
+def decode_scene(
+    row: dict[str, Any], empty_scenes: float, rng: np.random.Generator | None = None
+) -> tuple[Pixels, Grey]:
+    """A stored sample or, with this chance, a scene without an object in its place.
+
+    Without `rng` the name decides, so that every stage sees the same scene.
+    """
+    image, mask = Photo(row["image"]).colours()[0], read_grey(row["mask"])
+    rng = rng or np.random.default_rng(name_hash(row["name"]))
+    return empty_scene(image, mask, rng) if rng.random() < empty_scenes else (image, mask)
+
+
+def shard_samples(file: Location, empty_scenes: float = 0) -> Iterator[tuple[str, Pixels, Grey]]:
+    for row in read_shard(file).to_pylist():
+        yield row["name"], *decode_scene(row, empty_scenes)
+
+
+def calibration_images(samples: Stage, size: int, count: int) -> Pixels:
+    """The first training images, as a network of this size sees them."""
+    files = samples.result["training"]["files"]
+    found = (sample for file in files for sample in shard_samples(samples.folder / file))
+    return np.stack([resize(image, size, size) for _, image, _ in itertools.islice(found, count)])
+
+
+def validation_samples(samples: Stage) -> Iterator[tuple[str, Pixels, Grey]]:
+    for file in samples.result["validation"]["files"]:
+        yield from shard_samples(samples.folder / file)

@@ -1,0 +1,40 @@
+"""Scoring several maps of each validation image, on Ray's workers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from popout.executors.shards import map_shards
+from popout.ops.arrays import Array, Grey
+from popout.ops.image import resize, to_levels
+from popout.ops.metrics import MetricAccumulator, measure
+from popout.progress import Say
+from popout.training.stages import Stage
+
+Scored = Iterator[tuple[dict[str, Array], Grey]]
+"""For each image its maps by name, from 0 to 1, and its true mask."""
+
+
+def accumulate_scores(images: Scored) -> dict[str, MetricAccumulator]:
+    tallies = defaultdict[str, MetricAccumulator](MetricAccumulator)
+    for maps, mask in images:
+        for name, saliency in maps.items():
+            tallies[name] += measure(resize(to_levels(saliency), *mask.shape[::-1]), mask)
+    return dict(tallies)
+
+
+def total_scores(parts: list[dict[str, MetricAccumulator]]) -> dict[str, dict[str, float]]:
+    totals = defaultdict[str, MetricAccumulator](MetricAccumulator)
+    for tallies in parts:
+        for name, tally in tallies.items():
+            totals[name] += tally
+    return {name: {"images": tally.images, **tally.scores()} for name, tally in totals.items()}
+
+
+def score_maps(
+    predict: Callable[[str], Scored], samples: Stage, say: Say
+) -> dict[str, dict[str, float]]:
+    """`predict` is given the name of each validation shard."""
+    files = samples.result["validation"]["files"]
+    return total_scores(
+        map_shards(lambda file: accumulate_scores(predict(file)), files, "scores", say)
+    )

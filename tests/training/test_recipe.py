@@ -1,0 +1,75 @@
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from popout import PopoutError
+from popout.models import registry
+from popout.training.net.recipe import PRESETS
+from popout.training.recipe import apply_overrides
+from popout.training.rst.recipe import PRESETS as RST
+from popout.training.ssd.recipe import PRESETS as SSD
+
+
+def recipe(tmp_path, text, preset=PRESETS["quick"]):
+    (tmp_path / "recipe.toml").write_bytes(text.encode())
+    return apply_overrides(tmp_path / "recipe.toml", preset)
+
+
+def test_a_file_changes_only_what_it_names(tmp_path):
+    changed = recipe(
+        tmp_path, "\ufeff[training]\r\ntrunk_rate = 0\r\n[network]\r\ntaps = [1, 3]\r\n"
+    )
+    assert (changed.training.trunk_rate, changed.network.taps) == (0.0, (1, 3))
+    assert changed.training.epochs == PRESETS["quick"].training.epochs
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[training]\nepoch = 3", 'no "epoch". It has: epochs'),
+        ("epochs = 3", 'no "epochs". It has: network'),
+        ('[training]\nepochs = "3"', "whole number"),
+        ("[training]\nepochs = 0", "at least 1"),
+        ("[network]\nsize = 100", "multiple of 16"),
+        ("[network]\ntaps = [2, 1]", "rising"),
+        ("training = 3", "table"),
+        ("[training", "Expected"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    with pytest.raises(PopoutError, match=message):
+        recipe(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("preset", "text", "message"),
+    [
+        (RST["paper"], '[features]\nkind = "deep"', '"paper" or "trunk"'),
+        (RST["paper"], "[features]\nrectified = 1", "true or false"),
+        (RST["paper"], "[features]\nscales = [1, 0.5]", "for each of the scales"),
+        (RST["paper"], "[inference]\nbeta = nan", "from 0 to 1"),
+        (RST["paper"], "[forest]\ntrees = 0", "at least 1"),
+        (SSD["ssd"], '[network]\nform = "crops"', "needs a backbone"),
+        (SSD["ssd"], "[network]\nalpha = 0.5", "alpha from 1"),
+        (SSD["ssd"], "[training]\ntuned_blocks = 2", "frozen"),
+    ],
+)
+def test_a_mistake_in_a_papers_recipe_is_named(tmp_path, preset, text, message):
+    with pytest.raises(PopoutError, match=message):
+        recipe(tmp_path, text, preset)
+
+
+@pytest.mark.parametrize(
+    ("name", "preset"),
+    [
+        ("default", PRESETS["tuned"]),
+        ("rst", RST["trunk"]),
+        ("ssd", SSD["ssd"]),
+        ("ssd-hs", SSD["ssd-hs"]),
+    ],
+)
+def test_a_shipped_model_has_the_recipe_that_is_published(name, preset):
+    published = apply_overrides(Path(__file__).parents[3] / "recipes/default.toml", preset)
+    assert json.loads(json.dumps(asdict(published))) == registry.find(name).description["recipe"]
