@@ -17,7 +17,7 @@ from scipy.stats import spearmanr
 
 import popout
 from benchmarks.harness import figure
-from popout.ops.photo import read_grey
+from popout.ops.masks import read_grey
 
 ASPECTS = ("1:1", "9:16")
 

@@ -14,9 +14,10 @@ import skimage.data
 from onnx import helper, numpy_helper
 
 from benchmarks.harness import figure, machine, print_markdown
+from popout.backends.onnxruntime import OnnxBackend, session
+from popout.backends.registry import open_backend
 from popout.executors.cores import available_cores
 from popout.models import registry
-from popout.models.net import NetModel, session
 from popout.ops.image import resize
 
 
@@ -72,10 +73,11 @@ def main() -> None:
     figure("The cores' int8 peak", f"{most / 1e9:.0f} GMAC/s")
     rows = [["Images/s", "GMAC", "Limit", "As installed", "In onnxruntime"]]
     for folder in map(registry.find, registry.shipped_names()):
-        if folder.description["kind"] == "net":
-            work, models = multiply_adds(folder.graph), (folder.open(), NetModel(folder.graph))
+        if folder.config.kind == "net":
+            work, network = multiply_adds(folder.graph), folder.network()
+            models = open_backend(network), OnnxBackend(network)
             square = resize(skimage.data.chelsea(), models[0].size, models[0].size)
-            rates = [calls_a_second(lambda m=model, s=square: m.maps([s])) for model in models]
+            rates = [calls_a_second(lambda m=model, s=square: m.run(s)) for model in models]
             figures = [f"{figure:.1f}" for figure in (work / 1e9, most / work, *rates)]
             rows.append([f"`{folder.name}`", *figures])
     print_markdown(rows)

@@ -17,6 +17,7 @@ from benchmarks.harness import by_fifths, figure, machine, timed
 from popout.executors.cores import available_cores
 from popout.models import registry
 from popout.models.card import render_card
+from popout.models.config import CARD, CONFIG
 
 PEERS = Path(__file__).with_name("peers.json")
 SCORES = "{max_f_pr:.4f} / {s_measure:.4f} / {mae:.4f}"
@@ -75,9 +76,9 @@ def main() -> None:
         rate = rates["DUTS-TE", model]
         seconds = round(available_cores() / rate, 4)
         speed = {"rate": round(rate, 1), "seconds": seconds, "machine": machine()}
-        description = folder.description | {"test_sets": test_sets[model], "speed": speed}
-        (folder.path / registry.DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")
-        (folder.path / registry.CARD).write_text(render_card(description))
+        description = folder.config.document | {"test_sets": test_sets[model], "speed": speed}
+        (folder.path / CONFIG).write_text(json.dumps(description, indent=2) + "\n")
+        (folder.path / CARD).write_text(render_card(description))
 
 
 def _baselines(
@@ -108,7 +109,7 @@ def _baselines(
 
 
 def _score(label: str, maps: Path, masks: Path) -> dict[str, float]:
-    tally = popout.evaluate(maps, masks)[0].tally
+    tally = popout.evaluate(maps, masks)[0].metrics
     figure(f"{label}: max_f_pr / S / MAE of {tally.images:,}", SCORES.format(**tally.scores()))
     return {"images": tally.images, **tally.scores()}
 

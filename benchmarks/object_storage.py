@@ -18,7 +18,7 @@ import psutil
 
 from benchmarks.harness import figure, machine, timed
 from popout.executors.cores import available_cores
-from popout.storage.location import Location, concurrently
+from popout.storage.location import Location, prefetch
 from tests.support.seaweed import KEYS, seaweedfs
 
 
@@ -56,7 +56,7 @@ def main() -> None:
         os.environ |= KEYS | {"AWS_ENDPOINT_URL": url}
         bucket = Location.of("s3://photos")
         bucket.fs.mkdir(bucket.path)
-        list(concurrently(lambda file: (bucket / "in" / file.name).write(file.read_bytes()), files))
+        list(prefetch(lambda file: (bucket / "in" / file.name).write(file.read_bytes()), files))
         port = delaying_proxy(int(url.rpartition(":")[2]), options.delay)
         os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
         (server,) = psutil.Process().children()

@@ -21,7 +21,7 @@ def main(file: str) -> None:
     ours = {
         name: (description["speed"]["rate"], description["test_sets"]["DUTS-TE"]["s_measure"])
         for name in registry.shipped_names()
-        for description in [registry.find(name).description]
+        for description in [registry.find(name).config.document]
     }
     peers = {
         name: (peer["rate"], peer["s_measure"])
@@ -37,7 +37,7 @@ def main(file: str) -> None:
     axes.set(xscale="log", xlim=(2, 420), ylabel="S-measure on DUTS-TE")
     axes.set_xticks([2, 5, 10, 20, 50, 100, 200], ["2", "5", "10", "20", "50", "100", "200"])
     axes.set_xlabel(
-        f"Images a second on {registry.find('default').description['speed']['machine']}"
+        f"Images a second on {registry.find('default').config.document['speed']['machine']}"
     )
     axes.legend(loc="center left")
     figure.savefig(file, dpi=110)

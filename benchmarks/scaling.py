@@ -8,22 +8,22 @@ import os
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.harness import figure, machine, timed
-from benchmarks.planning import PRODUCTS, inputs, made_up_rows
+from benchmarks.planning import listed, made_up_rows, planned
 from cluster.local import local_cluster
-from popout.executors import ray_data as engines
 from popout.executors.cluster import ray_session
+from popout.executors.ray_data import ActorPool
 from popout.storage.location import Location
 from popout.storage.tables import read_table
-from popout.store.catalog import LISTED_SCHEMA, Listing
-from popout.store.folder import Output
-from popout.store.planner import TASK_SCHEMA, Plan, Policy
-from popout.store.schema import Outcomes, outcomes
+from popout.store.folder import OutputFolder
+from popout.store.planner import TASKS
+from popout.store.schema import RowCounts
 from popout.store.spill import Spill
 
 JOB = Path(__file__).parents[1] / "cluster/jobs/run"
@@ -49,41 +49,27 @@ def workers(images: str) -> None:
     figure("Two workers against one, start-up aside", f"{rates[1] / rates[0]:.2f}x")
 
 
-class Recorder:
-    """A worker that only reads its shard's list and stores rows."""
-
-    def __init__(self, output: Output, cores: int, gpu: bool) -> None:
-        self._output = output
-
-    def run(self, shard: str) -> Outcomes:
-        rows = made_up_rows(read_table(self._output.shards / f"{shard}.parquet"))
-        for start in range(0, len(rows), ROWS_A_FILE):
-            self._output.journal.append(shard, rows.slice(start, ROWS_A_FILE))
-        return outcomes(rows)
+def record_rows(folder: OutputFolder, shard: str) -> RowCounts:
+    """Stand in for a worker: only read a shard's list, and store rows."""
+    rows = made_up_rows(read_table(folder.shards / f"{shard}.parquet"))
+    for start in range(0, len(rows), ROWS_A_FILE):
+        folder.journal.append(shard, rows.slice(start, ROWS_A_FILE))
+    return RowCounts.of(rows)
 
 
 def driver(count: int) -> None:
     """Shards are cut as for 1,000 cores. The workers' own writing shares this machine's cores."""
-    with (
-        tempfile.TemporaryDirectory() as out,
-        Spill(LISTED_SCHEMA) as listed,
-        Spill(TASK_SCHEMA) as tasks,
-        ray_session(),
-    ):
-        output, listing, plan = Output(Location.of(out)), Listing(listed), Plan(tasks)
-        listing.extend(inputs(range(count)))
+    with tempfile.TemporaryDirectory() as out, listed(count) as catalog, ray_session():
+        folder = OutputFolder(Location.of(out))
         began, used = time.perf_counter(), time.process_time()
-        plan.draw_up(listing, output, [], Policy(PRODUCTS))
-        seconds = engines.Pool(False, 1, CORES, None).shard_seconds(plan.seconds)
-        shards = plan.store_shards(output, 1, seconds)
-        engines.run_on_ray(
-            output,
-            shards,
-            engines.Pool.fit(None, False, plan.seconds),
-            lambda images: None,
-            Recorder,
-        )
-        output.journal.compact()
+        with Spill(TASKS) as spill:
+            plan = planned(catalog, folder, spill, [])
+            seconds = ActorPool(False, 1, CORES, None).shard_seconds(plan.seconds)
+            shards = dict(plan.store_shards(folder, 1, seconds))
+        pool, counts = ActorPool.for_work(None, False, plan.seconds), RowCounts()
+        for _, done in pool.map(lambda: partial(record_rows, folder), list(shards)):
+            counts += done
+        folder.journal.compact()
         wall, own = time.perf_counter() - began, time.process_time() - used
         recorded = pq.read_table(f"{out}/results", columns=["path"])["path"]
     if not pc.count_distinct(recorded).as_py() == len(recorded) == count:

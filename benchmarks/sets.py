@@ -9,7 +9,8 @@ import joblib
 
 from popout.executors.cores import available_cores
 from popout.ops.arrays import Grey, Pixels
-from popout.ops.photo import Photo, read_grey
+from popout.ops.masks import read_grey
+from popout.ops.photo import Photo
 from popout.sources.pairs import Pair, pair_by_stem
 from popout.storage.location import Location
 

@@ -18,6 +18,7 @@ from benchmarks.harness import print_markdown
 from benchmarks.sets import Samples, on_every_core
 from popout.executors.cluster import ray_session
 from popout.models import registry
+from popout.models.config import CONFIG
 from popout.ops.image import working_copy
 from popout.ops.metrics import MetricAccumulator
 from popout.ops.ssd.hierarchy import Hierarchy
@@ -53,7 +54,7 @@ def train_rows(data: Path, out: Path) -> dict[str, Path]:
     folders = {name: out / "rows" / str(number) for number, name in enumerate(ROWS)}
     with ray_session():
         for name, (preset, network, _) in ROWS.items():
-            if (folders[name] / registry.DESCRIPTION).exists():
+            if (folders[name] / CONFIG).exists():
                 continue
             print(f"training {name}", file=sys.stderr, flush=True)
             folders[name].mkdir(parents=True, exist_ok=True)
@@ -61,7 +62,7 @@ def train_rows(data: Path, out: Path) -> dict[str, Path]:
                 f"{credit}{BUDGET}[network]\n{network}"
             )
             model = popout.train_ssd(data, out, preset=preset, recipe=recipe)
-            for file in (*model["files"], registry.DESCRIPTION):
+            for file in (*model["files"], CONFIG):
                 (out / file).replace(folders[name] / file)
     return folders
 
@@ -71,7 +72,7 @@ def score(
 ) -> tuple[dict[str, MetricAccumulator], dict[str, list[float]]]:
     """Each model's maps and patch errors. They share whatever proposals and trunks they can."""
     found = {name: registry.find(folder) for name, folder in folders.items()}
-    models = {name: folder.open() for name, folder in found.items()}
+    models = {name: popout.load(folder) for name, folder in folders.items()}
     errors = defaultdict(list)
 
     def scored() -> Scored:
@@ -79,11 +80,11 @@ def score(
             pixels, truth = (working_copy(layer, WORKING_SIDE) for layer in (image, mask))
             maps, proposals, tokens = {}, {}, {}
             for name, model in models.items():
-                recipe = found[name].description["recipe"]
+                recipe = found[name].config.recipe
                 key = str(recipe["search"]), recipe["network"]["output"] == "fcn"
                 if key not in proposals:
                     proposals[key] = model.proposals(pixels)
-                trunk = found[name].description["files"].get(registry.GRAPH)
+                trunk = found[name].config.document["files"].get(GRAPH)
                 if trunk not in tokens:
                     tokens[trunk] = model.tokens(image)
                 every, used = proposals[key], recipe["inference"]["boxes"]

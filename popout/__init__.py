@@ -10,9 +10,9 @@ from popout.version import __version__ as __version__
 if TYPE_CHECKING:
     from popout.models.model import Model
     from popout.models.prediction import Prediction
-    from popout.models.source import load
     from popout.ops.geometry import Box
     from popout.pipelines.evaluate import evaluate
+    from popout.pipelines.load import load
     from popout.pipelines.predictor import Predictor
     from popout.pipelines.report import report
     from popout.pipelines.run.main import Summary, run
@@ -53,7 +53,7 @@ _MODULES = {
     "Status": "pipelines.status",
     "Summary": "pipelines.run.main",
     "evaluate": "pipelines.evaluate",
-    "load": "models.source",
+    "load": "pipelines.load",
     "report": "pipelines.report",
     "run": "pipelines.run.main",
     "status": "pipelines.status",

@@ -12,5 +12,9 @@ class UnreadableImageError(PopoutError):
     """
 
 
+class UnusableMaskError(PopoutError):
+    """A corrected mask is broken, or is not of its photo's size."""
+
+
 class StorageError(PopoutError):
     """A whole source or destination has failed, as opposed to one object in it."""

@@ -5,13 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-Say = Callable[[str], None]
+from popout.logs import print_line
 
 _LOG_INTERVAL_S = 10.0
-
-
-def say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:
@@ -38,15 +34,15 @@ def progress(total: int, shown: bool = True) -> Iterator[Callable[[int], None]]:
         rate = (done - first) / elapsed
         return f"{text}, {rate:.1f}/s, {duration((total - done) / rate)} left"
 
-    def print_line(more: int) -> None:
+    def print_progress(more: int) -> None:
         nonlocal printed
         text, due = describe(more), time.monotonic() - printed > _LOG_INTERVAL_S
         if shown and (due or (more and done == total)):
-            say(text)
+            print_line(text)
             printed = time.monotonic()
 
     if not shown or not sys.stderr.isatty():
-        yield print_line
+        yield print_progress
         return
 
     from rich.console import Console

@@ -11,6 +11,7 @@ import json
 
 from popout.models import registry
 from popout.models.card import render_card
+from popout.models.config import CARD, CONFIG, GRAPH, STRIPPED_GRAPH
 from popout.ops.net.backbone import strip_backbone
 
 
@@ -22,18 +23,18 @@ def main() -> None:
     options = parser.parse_args()
     model, target = registry.find(options.out), registry.find("default").path.parent / options.name
     others = [path for path in target.parent.iterdir() if path != target]
-    description = model.description
+    description = model.config.document
     files = {
         name: model.read(name)
         for name in description["files"]
-        if not any(model.whole(name, other) for other in others)
+        if not any(model.read_verified(name, other) for other in others)
     }
     if options.trunk_revision:
-        files[registry.HOLLOW] = strip_backbone(files.pop(registry.GRAPH))
-        repository = f"timm/{model.architecture['trunk']}"
+        files[STRIPPED_GRAPH] = strip_backbone(files.pop(GRAPH))
+        repository = f"timm/{model.config.architecture['trunk']}"
         description["publisher"] = {"repository": repository, "revision": options.trunk_revision}
-    files[registry.DESCRIPTION] = json.dumps(description, indent=2).encode() + b"\n"
-    files[registry.CARD] = render_card(description).encode()
+    files[CONFIG] = json.dumps(description, indent=2).encode() + b"\n"
+    files[CARD] = render_card(description).encode()
     target.mkdir(exist_ok=True)
     for name, content in files.items():
         (target / name).write_bytes(content)

@@ -1,11 +1,17 @@
+import functools
+import http.server
 import os
+import re
+import threading
 import uuid
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from popout.processor.pool import ProcessorPool
 from popout.storage.location import Location
+from tests.support.photos import jpeg
 from tests.support.s3 import FaultyS3
 
 # Tests reach nothing but loopback: no model hub, no cloud metadata, nobody's real bucket.
@@ -32,6 +38,28 @@ def data():
     if not os.environ.get("POPOUT_TEST_DATA"):
         pytest.skip("POPOUT_TEST_DATA is not set")
     return Path(os.environ["POPOUT_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def warm_pools():
+    pools = {}
+    yield pools
+    for pool in pools.values():
+        pool.close()
+
+
+@pytest.fixture
+def warm(warm_pools, monkeypatch):
+    """Runs in this process share their sandboxes, which take longer to start than a test runs."""
+
+    def shared(model, *settings):
+        key = model.config.sha256, *settings
+        pool = warm_pools[key] = warm_pools.get(key) or ProcessorPool(model, *settings)
+        borrowed = functools.partial(pool)
+        borrowed.size, borrowed.close = pool.size, lambda: None
+        return borrowed
+
+    monkeypatch.setattr("popout.pipelines.run.worker.ProcessorPool", shared)
 
 
 @pytest.fixture(scope="session")
@@ -64,3 +92,29 @@ def disk(tmp_path):
 def place(request):
     """An empty folder, once on disk and once on S3."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def web():
+    """A server of photos. The last `=DIGITS` of a query chooses which."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        busy = 2
+
+        def do_GET(self):
+            status = {"/gone.jpg": 404, "/private.jpg": 403}.get(self.path, 200)
+            if self.path == "/busy.jpg" and Handler.busy:
+                status, Handler.busy = 429, Handler.busy - 1
+            if self.path.startswith("/signed") and "hush" not in self.path:
+                status = 403
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(jpeg(int([1, *re.findall(r"=(\d+)(?:&|$)", self.path)][-1])))
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

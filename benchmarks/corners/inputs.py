@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from popout.storage.location import Location, concurrently
+from popout.storage.location import Location, prefetch
 
 SIZES = {
     "thumbnail": (160, 120),
@@ -59,7 +59,7 @@ class Inputs:
         bucket = Location.of("s3://photos")
         bucket.fs.mkdir(bucket.path)
         files = self.folder(count).iterdir()
-        list(concurrently(lambda file: (bucket / "in" / file.name).write(file.read_bytes()), files))
+        list(prefetch(lambda file: (bucket / "in" / file.name).write(file.read_bytes()), files))
         return str(bucket / "in")
 
     def _file(self, photo: Path, size: str, suffix: str) -> Path:

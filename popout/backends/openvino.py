@@ -1,12 +1,12 @@
-"""An int8 network in OpenVINO, which is the faster runtime on x86."""
+"""An int8 network in OpenVINO, which is the faster backend on x86."""
 
 import hashlib
 import json
 import sys
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from popout.models.net import NetModel
+from popout.backends.base import Backend, Network
 from popout.ops.arrays import Array, Pixels
 from popout.storage.cache import cached
 from popout.version import __version__
@@ -16,22 +16,21 @@ sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino  # noqa: E402
 
-if TYPE_CHECKING:
-    from popout.ops.net.static import Ranges
-
 _ONE_THREAD = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
 
 
-class OpenVinoModel(NetModel):
-    def __init__(self, graph: bytes, ranges: "Ranges", weights: str | None = None) -> None:
-        """With the hash of the `weights`, the compiled network is kept for later runs."""
+class OpenVinoBackend(Backend):
+    """Compiles the network for this processor, and caches that if the network has a hash."""
+
+    def __init__(self, network: Network) -> None:
+        weights, ranges = network.sha256, network.ranges or {}
         self._core = core = openvino.Core()
 
         def compile_graph() -> bytes:
             from popout.ops.net.static import with_ranges
 
-            network = core.read_model(with_ranges(graph, ranges))
-            return bytes(core.compile_model(network, "CPU", _ONE_THREAD).export_model().getvalue())
+            static = core.read_model(with_ranges(network.graph, ranges))
+            return bytes(core.compile_model(static, "CPU", _ONE_THREAD).export_model().getvalue())
 
         processor = [
             core.get_property("CPU", name)
@@ -46,8 +45,8 @@ class OpenVinoModel(NetModel):
     def _request(self) -> Any:
         return self._core.import_model(self._compiled, "CPU", _ONE_THREAD).create_infer_request()
 
-    def _run(self, square: Pixels) -> list[Array]:
-        """Calls to one copy of the network take turns, so each calling thread gets its own."""
+    def run(self, square: Pixels) -> list[Array]:
+        # Calls to one copy of the network take turns, so each calling thread gets its own.
         try:
             request = self._idle.pop()
         except IndexError:

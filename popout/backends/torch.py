@@ -1,12 +1,15 @@
-"""The saliency network in torch, for a GPU: half precision, and many images a call."""
+"""A network in torch, for a GPU: half precision, and many images a call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from popout.models.registry import ModelFolder
+from popout.backends.base import Backend, Network
+from popout.backends.batcher import Batcher
+from popout.errors import PopoutError
 from popout.ops.arrays import Array, Pixels
 from popout.ops.net.networks import build
 from popout.ops.net.settings import architecture_from_json
@@ -15,37 +18,43 @@ from popout.ops.net.weights import load_weights
 DEVICE = "cuda"
 
 
-class GpuNetwork:
-    """The weights of the model's ONNX graph, dequantised. One thread at a time may call it."""
+class TorchBackend(Backend):
+    """Runs the dequantised weights of the graph. Calls from several threads form one batch."""
 
-    def __init__(self, folder: ModelFolder) -> None:
-        assert folder.architecture is not None
-        self._network = build(architecture_from_json(folder.architecture)).eval()
-        load_weights(self._network, folder.graph)
-        self._network.to(DEVICE)
+    def __init__(self, network: Network) -> None:
+        assert network.architecture is not None
+        self.size = network.architecture["size"]
+        self._module = build(architecture_from_json(network.architecture)).eval()
+        load_weights(self._module, network.graph)
+        with _gpu_errors():
+            self._module.to(DEVICE)
+        # A feature map is named by the weight of the layer that reads it.
+        layers = {f"network.{name}.weight": layer for name, layer in self._module.named_modules()}
+        self._maps: dict[str, Tensor] = dict.fromkeys(network.feature_maps, torch.empty(0))
+        for name in self._maps:
+            layers[name].register_forward_pre_hook(
+                lambda _, inputs, name=name: self._maps.update({name: inputs[0]})
+            )
+        self._batcher = Batcher(self.run_batch)
+
+    def run(self, square: Pixels) -> list[Array]:
+        with _gpu_errors():
+            return self._batcher(square)
 
     @torch.inference_mode()
-    def __call__(self, requests: Sequence[tuple[Pixels, tuple[str, ...]]]) -> list[list[Array]]:
-        """What `NetModel.outputs` gives, for each square image. All ask for the same maps."""
-        squares, maps = zip(*requests, strict=True)
-        read: dict[str, Tensor] = {}
-        # A feature map is named by the weight of the layer that reads it.
-        layers = {f"network.{name}.weight": layer for name, layer in self._network.named_modules()}
-        hooks = [
-            layers[name].register_forward_pre_hook(
-                lambda _, inputs, name=name: read.update({name: inputs[0]})
-            )
-            for name in maps[0]
-        ]
-        try:
-            with torch.autocast(DEVICE, torch.float16):
-                logits = self._network(torch.from_numpy(np.stack(squares)).to(DEVICE))
-        finally:
-            for hook in hooks:
-                hook.remove()
+    def run_batch(self, squares: Sequence[Pixels]) -> list[list[Array]]:
+        """Compute what `run` gives, for each image. One thread at a time may call it."""
+        with torch.autocast(DEVICE, torch.float16):
+            logits = self._module(torch.from_numpy(np.stack(squares)).to(DEVICE))
         saliency = (logits.float().sigmoid() * 255).round().byte()
-        outputs = [saliency, *(read[name].float().contiguous() for name in maps[0])]
-        return [
-            list(arrays)
-            for arrays in zip(*(output.cpu().numpy() for output in outputs), strict=True)
-        ]
+        outputs = [saliency, *(found.float().contiguous() for found in self._maps.values())]
+        return list(map(list, zip(*(output.cpu().numpy() for output in outputs), strict=True)))
+
+
+@contextmanager
+def _gpu_errors() -> Iterator[None]:
+    """Turn a failure of the GPU into an error that stops a run, and blames no image."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise PopoutError(f"the GPU failed: {error}\n--device cpu does without it.") from error

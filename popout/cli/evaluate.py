@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import popout
-from popout.cli.options import Address
+from popout.cli.options import Address, Verbose
 from popout.cli.tables import print_table
+from popout.logs import some_of
 
 
 def evaluate(
@@ -29,14 +30,14 @@ def evaluate(
         int | None, Option(metavar="N", min=1, help="Threads. [default: one a core]")
     ] = None,
     address: Address = None,
+    verbose: Verbose = False,
 ) -> None:
     """Score any method's maps against true masks."""
     from popout.pipelines import score_tables
-    from popout.sources.pairs import some_of
 
     if plot:
         score_tables.plot_format(plot)
-    evaluations = popout.evaluate(maps, masks, workers=workers, address=address)
+    evaluations = popout.evaluate(maps, masks, workers=workers, address=address, verbose=verbose)
     for evaluation in evaluations:
         unpaired = {
             "maps without a mask": evaluation.maps_without_mask,

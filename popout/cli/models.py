@@ -7,7 +7,6 @@ from typer import Argument
 from popout.cli.tables import print_table
 from popout.models import registry
 from popout.models.card import render_card
-from popout.models.source import ModelSource
 
 
 def models(
@@ -17,27 +16,19 @@ def models(
 ) -> None:
     """List the shipped models, with their scores, speed and terms."""
     if model:
-        print(render_card(ModelSource.of(model).folder.description), end="")
+        print(render_card(registry.find(model).config.document), end="")
         return
     rows, machines = [["name", "DUTS-TE", "ECSSD", "images/s", "MB", "terms"]], set()
-    for folder in map(registry.find, registry.shipped_names()):
-        description = folder.description
+    for folder in map(registry.shipped, registry.shipped_names()):
+        config, size = folder.config, sum(file.stat().st_size for file in folder.path.iterdir())
         scores = [
-            "{max_f_pr:.3f} / {s_measure:.3f} / {mae:.3f}".format(**description["test_sets"][name])
+            "{max_f_pr:.3f} / {s_measure:.3f} / {mae:.3f}".format(**config.test_sets[name])
             for name in rows[0][1:3]
         ]
-        speed = description["speed"]
-        size = sum(file.stat().st_size for file in folder.path.iterdir())
-        rows.append(
-            [
-                folder.name,
-                *scores,
-                f"{speed['rate']:.0f}",
-                f"{size / 1e6:.1f}",
-                description["recipe"]["card"]["terms"],
-            ]
-        )
-        machines.add(speed["machine"])
+        assert config.speed is not None
+        rate, megabytes = f"{config.speed.rate:.0f}", f"{size / 1e6:.1f}"
+        rows.append([folder.name, *scores, rate, megabytes, config.terms])
+        machines.add(config.speed.machine)
     print_table(rows)
     print("\nScores are max_f_pr / S / MAE. MB is what a model adds to the package.")
     print("rst and ssd build on default. best fetches its trunk from huggingface.co on first use.")

@@ -11,6 +11,7 @@ Address = Annotated[
         help="A Ray cluster: HOST:PORT or auto; or local. [default: $RAY_ADDRESS]",
     ),
 ]
+Verbose = Annotated[bool, Option("--verbose", help="Show each step on standard error.")]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"], Option(help="auto takes a usable GPU if one is there.")
 ]

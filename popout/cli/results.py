@@ -9,6 +9,8 @@ from typer import Argument, Option
 import popout
 from popout.progress import duration
 
+_NAMED = 10
+
 Out = Annotated[str, Argument(metavar="OUT", help="The folder or URL prefix of a run.")]
 
 
@@ -25,6 +27,7 @@ def status(
         f"{state.ok:,} ok ({state.without_object:,} without an object), "
         f"{describe_failures(state.failures)}."
     )
+    print_corrections(state.corrected, state.unusable_corrections)
     if state.rate:
         print(f"{state.rate:.1f} images/s.")
     if state.remaining:
@@ -42,6 +45,17 @@ def report(
 ) -> None:
     """Write one HTML page to look through."""
     print(popout.report(out, page))
+
+
+def print_corrections(corrected: int, unusable: list[str]) -> None:
+    if corrected:
+        print(f"{corrected:,} corrected: made from masks of yours.")
+    if unusable:
+        print(f"{len(unusable):,} of your masks cannot be used:")
+        for line in unusable[:_NAMED]:
+            print(f"  {line}")
+        if len(unusable) > _NAMED:
+            print("  `popout status OUT --json` lists the rest.")
 
 
 def describe_failures(failures: dict[str, int]) -> str:

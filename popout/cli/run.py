@@ -3,11 +3,11 @@
 import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import popout
-from popout.cli.options import Address, Device
-from popout.cli.results import describe_failures
+from popout.cli.options import Address, Device, Verbose
+from popout.cli.results import describe_failures, print_corrections
 from popout.progress import duration
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def run(
+    context: Context,
     source: Annotated[
         str,
         Argument(metavar="SOURCE", help="A file, folder, URL prefix, glob, archive or manifest."),
@@ -64,6 +65,9 @@ def run(
     prune: Annotated[
         bool, Option("--prune", help="Remove the rows and files of vanished inputs.")
     ] = False,
+    force: Annotated[
+        bool, Option("--force", help="Let --prune remove more than half of the rows.")
+    ] = False,
     source_moved: Annotated[
         bool, Option("--source-moved", help="SOURCE is the same archive in a new place.")
     ] = False,
@@ -73,34 +77,15 @@ def run(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Remove what popout wrote in OUT, and start again.")
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Find the salient objects of every image in SOURCE.
 
     The same command again continues where it stopped.
     """
+    context.params.update(write=write or "mask", crop=crop or ())
     try:
-        summary = popout.run(
-            source,
-            out,
-            model=model,
-            write=write or "mask",
-            crop=crop or (),
-            crop_size=crop_size,
-            background=background,
-            masks_in_rows=masks_in_rows,
-            column=column,
-            key_column=key_column,
-            workers=workers,
-            engine=engine,
-            device=device,
-            address=address,
-            timeout=timeout,
-            retry_failed=retry_failed,
-            prune=prune,
-            source_moved=source_moved,
-            keep_old_rows=keep_old_rows,
-            overwrite=overwrite,
-        )
+        summary = popout.run(**context.params)
     except KeyboardInterrupt:
         again = (
             "Run it again without --overwrite to continue."
@@ -135,6 +120,12 @@ def _print_summary(summary: "Summary", pruned: bool) -> None:
         )
     else:
         print(f"Nothing to do: all {earlier:,} already done.")
+    print_corrections(summary.corrected, summary.unusable_corrections)
+    if summary.set_aside:
+        where = f"{summary.out}/set-aside"
+        print(f"{summary.set_aside:,} of your masks moved to {where}: their photos have changed.")
+    if summary.diverted:
+        print(f"{summary.diverted:,} written under other names: files of yours were in the way.")
     if summary.passed_over:
         print(f"{summary.passed_over:,} passed over: not images.")
     if summary.vanished:

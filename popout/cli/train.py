@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 import popout
-from popout.cli.options import Address, Device
+from popout.cli.options import Address, Device, Verbose
+from popout.logs import print_line
 from popout.models.card import headline, validation_scores
-from popout.progress import say
 
 app = Typer(no_args_is_help=True, help="Train a model on images and masks.")
 
@@ -25,6 +25,7 @@ TrainWorkers = Annotated[
 
 @app.command()
 def net(
+    context: Context,
     data: Data,
     out: Out,
     *,
@@ -43,22 +44,13 @@ def net(
     workers: TrainWorkers = 1,
     device: Device = "auto",
     address: Address = None,
+    verbose: Verbose = False,
 ) -> None:
     """Train a saliency network.
 
     The same command again continues from the last finished stage or epoch.
     """
-    description = popout.train_net(
-        data,
-        out,
-        preset=preset,
-        recipe=recipe,
-        init=init,
-        workers=workers,
-        device=device,
-        address=address,
-        say=say,
-    )
+    description = popout.train_net(**context.params, say=print_line)
     checks = description["validation"]
     _print_summary(
         description,
@@ -69,6 +61,7 @@ def net(
 
 @app.command()
 def rst(
+    context: Context,
     data: Data,
     out: Out,
     *,
@@ -81,27 +74,20 @@ def rst(
         int | None, Option(metavar="N", min=1, help="Cores to use. [default: all]")
     ] = None,
     address: Address = None,
+    verbose: Verbose = False,
 ) -> None:
     """Grow RST's forest of structured trees.
 
     The same command again continues from the last finished shard or tree.
     """
-    description = popout.train_rst(
-        data,
-        out,
-        preset=preset,
-        recipe=recipe,
-        network=network,
-        workers=workers,
-        address=address,
-        say=say,
-    )
+    description = popout.train_rst(**context.params, say=print_line)
     patches = ", ".join(f"{count:,} {kind}" for kind, count in description["patches"].items())
     _print_summary(description, out, f"Patches: {patches}")
 
 
 @app.command()
 def ssd(
+    context: Context,
     data: Data,
     out: Out,
     *,
@@ -119,22 +105,13 @@ def ssd(
     workers: TrainWorkers = 1,
     device: Device = "auto",
     address: Address = None,
+    verbose: Verbose = False,
 ) -> None:
     """Train SSD's shape network, and fit SSD-HS's weights.
 
     The same command again continues from the last finished shard or epoch.
     """
-    description = popout.train_ssd(
-        data,
-        out,
-        preset=preset,
-        recipe=recipe,
-        network=network,
-        workers=workers,
-        device=device,
-        address=address,
-        say=say,
-    )
+    description = popout.train_ssd(**context.params, say=print_line)
     _print_summary(
         description,
         out,

@@ -11,12 +11,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 from popout.errors import PopoutError
 from popout.executors.cores import available_cores
 from popout.executors.nodes import PRIVATE
+from popout.executors.ray_internals import off_the_network, overridden, without_worker_notices
 from popout.storage.urls import without_secrets
 
 LOCAL_SETTINGS = {
@@ -70,11 +70,14 @@ def ray_session(cores: int | None = None, address: str | None = None) -> Iterato
             else:
                 _start_private_ray(stack, min(cores or 2**31, available_cores()))
         context = ray.data.DataContext.get_current()
-        for setting in ("enable_progress_bars", "print_on_execution_start"):
-            stack.enter_context(mock.patch.object(context, setting, False))
+        settings: dict[str, Any] = {
+            "enable_progress_bars": False,
+            "print_on_execution_start": False,
+        }
         if cores:
-            options = ray.data.ExecutionOptions(ray.data.ExecutionResources.for_limits(cpu=cores))
-            stack.enter_context(mock.patch.object(context, "execution_options", options))
+            limits = ray.data.ExecutionResources.for_limits(cpu=cores)
+            settings["execution_options"] = ray.data.ExecutionOptions(limits)
+        stack.enter_context(overridden(context, **settings))
         try:
             yield
         except ray.exceptions.RayError as error:
@@ -102,45 +105,36 @@ def _join(stack: ExitStack, address: str) -> None:
 
 
 def _start_private_ray(stack: ExitStack, cores: int) -> None:
-    from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
     # A token for this run alone. Left to itself, Ray writes one into the user's home.
-    stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-    stack.enter_context(
-        mock.patch.dict(os.environ, LOCAL_SETTINGS, RAY_AUTH_TOKEN=secrets.token_hex(32))
-    )
-    AuthenticationTokenLoader.instance().reset_cache()
-    # These two were read from the environment when Ray was imported.
-    stack.enter_context(
-        mock.patch.multiple(
-            ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
-        )
-    )
-    # The API server asks cloud metadata addresses about the machine, and has no switch.
-    with mock.patch("ray._private.node.Node.start_api_server"):
-        _init(
-            stack,
-            address="local",
-            num_cpus=cores,
-            include_dashboard=False,
-            labels={PRIVATE: "true"},
-        )
+    stack.enter_context(_environment(LOCAL_SETTINGS | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+    stack.enter_context(off_the_network())
+    _init(stack, address="local", num_cpus=cores, include_dashboard=False, labels={PRIVATE: "true"})
 
 
 def _init(stack: ExitStack, **options: Any) -> None:
     import ray
 
-    # Ray prints notices of lost workers and of its own C++ errors, though it recovers from them.
-    stack.enter_context(mock.patch("ray._private.worker._worker_logs_enabled", False))
-    stack.enter_context(mock.patch.dict(os.environ))
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
+    stack.enter_context(without_worker_notices())
+    stack.enter_context(_environment({"RAY_BACKEND_LOG_LEVEL": "fatal"} | dict(os.environ)))
     stack.callback(ray.shutdown)
     on_terminate = signal.getsignal(signal.SIGTERM)
     with _muted_stderr():
         ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
     if on_terminate is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump.
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    """Set environment variables, and afterwards undo these and any other changes."""
+    before = dict(os.environ)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager

@@ -6,17 +6,22 @@ from typing import Literal
 
 from popout.errors import PopoutError
 from popout.executors.nodes import wait_for_resources
-from popout.executors.probe import on_workers
-from popout.progress import Say
+from popout.models.registry import ModelFolder
 
 Device = Literal["auto", "cpu", "cuda"]
 
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")
 
 
-def check_device(device: str) -> None:
+def check_device(device: Device, model: ModelFolder | None = None) -> Device:
+    """Validate a choice of device, and narrow it to the CPU for a model that runs only there."""
     if device not in ("auto", "cpu", "cuda"):
         raise PopoutError("--device is auto, cpu or cuda.")
+    if model is None or model.config.architecture:
+        return device
+    if device == "cuda":
+        raise PopoutError(f"{model.name} has its own backbone, which runs only with --device cpu.")
+    return "cpu"
 
 
 def gpu_problem() -> str | None:
@@ -48,20 +53,27 @@ def _free_gpus(on_ray: bool) -> float:
     return float(ray.available_resources().get("GPU", 0))
 
 
-def select_device(device: Device, on_ray: bool, say: Say, workers: int = 1) -> tuple[bool, str]:
+def uses_local_gpu(device: Device, model: ModelFolder) -> bool:
+    """Decide whether this process runs the model on its GPU."""
+    return select_device(check_device(device, model), on_ray=False)[0]
+
+
+def select_device(device: Device, on_ray: bool, workers: int = 1) -> tuple[bool, str]:
     """Whether the work goes to GPUs, and a line that says so.
 
     `auto` takes the GPUs that are there and free, if there is one for each of the `workers`.
     """
     if device == "cpu" or (device == "auto" and _free_gpus(on_ray) < workers):
         return False, "device: cpu"
-    if on_ray and not wait_for_resources(1, True, say):
+    if on_ray and not wait_for_resources(1, True):
         raise PopoutError(
             "--device cuda needs a GPU, and this Ray has none and launches none.\n"
             "Check that `nvidia-smi` lists one, or add a GPU node type. Or pass --device cpu."
         )
     if on_ray:
-        (problem,) = on_workers(gpu_problem, [{"num_cpus": 0, "num_gpus": 1}], say)
+        from popout.executors.probe import on_workers
+
+        (problem,) = on_workers(gpu_problem, [{"num_cpus": 0, "num_gpus": 1}])
     else:
         problem = gpu_problem()
     if problem and device == "cuda":

@@ -3,12 +3,14 @@
 Ray does not tell a driver what its autoscaler could launch. So a driver asks, and watches.
 """
 
-import json
+import logging
 import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from popout.progress import Say
+from popout.executors.ray_internals import is_launching
+
+logger = logging.getLogger(__name__)
 
 PRIVATE = "popout/private"
 """The label of the one node of a Ray that popout started for itself."""
@@ -20,17 +22,19 @@ _LAUNCH_TIMEOUT_S = 30.0
 """Seconds in which an autoscaler begins to launch a node, if it ever will."""
 
 
-class Shape(NamedTuple):
+class NodeResources(NamedTuple):
     cpus: int
     gpus: int
 
 
-def live_nodes() -> dict[str, Shape]:
+def live_nodes() -> dict[str, NodeResources]:
     """By id, the nodes that can take work now."""
     import ray
 
     return {
-        node["NodeID"]: Shape(int(node["Resources"]["CPU"]), int(node["Resources"].get("GPU", 0)))
+        node["NodeID"]: NodeResources(
+            int(node["Resources"]["CPU"]), int(node["Resources"].get("GPU", 0))
+        )
         for node in ray.nodes()
         if node["Alive"] and node["Resources"].get("CPU", 0) >= 1
     }
@@ -59,7 +63,7 @@ def on_cpu_nodes() -> dict[str, Any]:
     return {}
 
 
-def cores_per_worker(workers: int, gpu: bool, nodes: Iterable[Shape]) -> int:
+def cores_per_worker(workers: int, gpu: bool, nodes: Iterable[NodeResources]) -> int:
     """The most cores that each of these workers can have at once, with a GPU or not; or else 0."""
     nodes = list(nodes)
     usable = [shape for shape in nodes if bool(shape.gpus) == gpu] or ([] if gpu else nodes)
@@ -70,38 +74,20 @@ def cores_per_worker(workers: int, gpu: bool, nodes: Iterable[Shape]) -> int:
     return 0
 
 
-def wait_for_resources(workers: int, gpu: bool, say: Say) -> int:
+def wait_for_resources(workers: int, gpu: bool) -> int:
     """`cores_per_worker` of these workers, once the autoscaler has launched whatever they lack."""
     import ray.util
 
     if (cores := cores_per_worker(workers, gpu, live_nodes().values())) or not may_grow():
         return cores
-    say(f"waiting for {'GPU ' * gpu}workers. `ray status` shows what the cluster is doing")
+    logger.info(f"waiting for {'GPU ' * gpu}workers. `ray status` shows what the cluster is doing")
     bundle = {"CPU": 1} | ({"GPU": 1} if gpu else on_cpu_nodes().get("resources", {}))
     demand = ray.util.placement_group([bundle] * workers)
     try:
         deadline = time.monotonic() + _LAUNCH_TIMEOUT_S
         while not demand.wait(1) and time.monotonic() < deadline:
-            if _is_launching():
+            if is_launching():
                 deadline = time.monotonic() + _LAUNCH_TIMEOUT_S
     finally:
         ray.util.remove_placement_group(demand)
     return cores_per_worker(workers, gpu, live_nodes().values())
-
-
-def _is_launching() -> bool:
-    import ray
-    from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
-    from ray.autoscaler.v2.sdk import get_cluster_status
-    from ray.autoscaler.v2.utils import is_autoscaler_v2
-    from ray.experimental.internal_kv import _internal_kv_get
-
-    report: dict[str, Any]
-    if is_autoscaler_v2():
-        report = vars(get_cluster_status(ray.get_runtime_context().gcs_address))
-    else:
-        report = (
-            json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}").get("autoscaler_report")
-            or {}
-        )
-    return bool(report.get("pending_nodes") or report.get("pending_launches"))

@@ -1,6 +1,7 @@
 """Finding out, before any work, whether a cluster's workers can do it."""
 
 import importlib
+import logging
 import pickle
 import socket
 import uuid
@@ -9,10 +10,11 @@ from typing import Any, TypeVar
 
 from popout.errors import PopoutError
 from popout.executors.nodes import live_nodes, on_cpu_nodes
-from popout.progress import Say
 from popout.storage.location import Location, is_storage_failure
 from popout.storage.urls import without_secrets
 from popout.version import __version__
+
+logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -26,7 +28,7 @@ def require_version(driver: str) -> None:
         raise PopoutError(_other_version(socket.gethostname(), __version__, driver))
 
 
-def check_workers(reads: Sequence[Location], writes: Location | None, say: Say) -> None:
+def check_workers(reads: Sequence[Location], writes: Location | None) -> None:
     """Each worker must have this popout, and see these places as the driver does.
 
     If there is no worker yet, the first one to come is asked.
@@ -44,7 +46,7 @@ def check_workers(reads: Sequence[Location], writes: Location | None, say: Say) 
         places[str(writes)] = token
     asks = [{"num_cpus": 0, "node": node} for node in nodes if node != here] or [{"num_cpus": 1}]
     try:
-        problems = on_workers(lambda: _unseen(places), asks, say)
+        problems = on_workers(lambda: _unseen(places), asks)
     finally:
         if token:
             token.remove()
@@ -52,9 +54,7 @@ def check_workers(reads: Sequence[Location], writes: Location | None, say: Say) 
         raise PopoutError(problem)
 
 
-def on_workers(
-    function: Callable[[], Result], asks: list[dict[str, Any]], say: Say
-) -> list[Result]:
+def on_workers(function: Callable[[], Result], asks: list[dict[str, Any]]) -> list[Result]:
     """Call a function once for each of Ray's sets of options, on a worker that has this popout."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -77,7 +77,7 @@ def on_workers(
         pending.append(task.options(**options).remote(__version__, call))
     patience = 5.0
     while ray.wait(pending, num_returns=len(pending), timeout=patience)[1]:
-        say("waiting for a worker. `ray status` shows what the cluster is doing")
+        logger.info("waiting for a worker. `ray status` shows what the cluster is doing")
         patience = _LOG_INTERVAL_S
     results = []
     for host, version, result in ray.get(pending):

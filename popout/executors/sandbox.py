@@ -1,13 +1,18 @@
-"""A child process for work that may crash or hang, such as decoding a stranger's file."""
+"""A pool of child processes, for work that may crash or hang, such as decoding a stranger's file.
+
+Pools built on `multiprocessing` would run the caller's script again in each child.
+"""
 
 import contextlib
 import functools
 import os
 import pickle
 import pkgutil
+import queue
 import signal
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable
 from io import BufferedReader
 from typing import IO, Any
@@ -17,9 +22,9 @@ from popout.errors import PopoutError, UnreadableImageError
 _ATTEMPTS = 3
 """A child that was killed from outside costs one attempt, and blames no input."""
 _TIMED_OUT = -signal.SIGALRM
-_LONGEST = 1e8
-"""Seconds that every system's timer can hold."""
-_QUESTION = "a question follows"
+_MAX_DEADLINE_S = 1e8
+"""The longest that every system's timer can hold."""
+_CALL, _RETURN, _RAISE = range(3)
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -27,35 +32,61 @@ _REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**26), "MALLOC_TRIM_THRESHOLD_":
 """glibc would hand each image's arrays back to the kernel, and fault in new pages for the next."""
 
 
-class Sandbox:
-    """Calls `factory(*arguments)` in a child, and then calls what that returns, once a request.
+class SandboxPool:
+    """Calls `factory(*arguments)` in each child, and then what that returns, once a request.
 
-    `factory` is a name, `module:attribute`, so that the parent need not import it. The child ends
-    when its parent does, because its input closes. What the child `ask`s, `answer` is called with.
+    `factory` is a name, `module:attribute`, so that the parent need not import it. `callback`
+    answers the children's `call_parent`. A child starts when it is first needed, and ends when
+    its parent does, because its input closes.
     """
 
     def __init__(
-        self, factory: str, *arguments: Any, answer: Callable[[Any], Any] | None = None
+        self, size: int, factory: str, arguments: tuple[Any, ...], callback: Callable[..., Any]
     ) -> None:
-        self._setup, self._answer = (factory, arguments), answer
-        self._closed = self._ready = False
-        self._start()
+        self._setup, self._callback, self._closed = (factory, arguments), callback, False
+        self._children: list[subprocess.Popen[bytes] | None] = [None] * size
+        self._idle: queue.LifoQueue[int] = queue.LifoQueue()
+        for slot in range(size):
+            self._idle.put(slot)
 
-    def call(self, seconds: float, *request: Any) -> Any:
-        """Raises `UnreadableImageError` if this request ends one fresh child after another."""
+    def call(self, request: Any, seconds: float) -> Any:
+        """Serve a request in the next free child, within a deadline that the child may change.
+
+        Raises `UnreadableImageError` if the request ends one fresh child after another.
+        """
+        slot = self._idle.get()
+        try:
+            return self._call(slot, request, seconds)
+        finally:
+            self._idle.put(slot)
+
+    def close(self) -> None:
+        """End the children. Other threads may be waiting in `call`."""
+        self._closed = True
+        for child in filter(None, self._children):
+            _stop(child)
+
+    def _call(self, slot: int, request: Any, seconds: float) -> Any:
         endings: list[int] = []
         while len(endings) < _ATTEMPTS and endings.count(_TIMED_OUT) < 2:
+            self._check_open()
+            ready = self._children[slot] is not None
+            child = self._children[slot] = self._children[slot] or _start()
             try:
-                if not self._ready:
-                    self._ready = self._exchange(self._setup)
-                return self._exchange((seconds, request))
-            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-                was_ready = self._ready
-                endings.append(self._stop())
-                if self._closed:
-                    raise PopoutError("the run has stopped.") from None
-                self._start()
-        if not was_ready:
+                if not ready:
+                    self._check_open()  # `close` may have missed this child.
+                    _unwrap(*self._exchange(child, self._setup))
+                    ready = True
+                reply = self._exchange(child, (seconds, request))
+            except BaseException as error:  # The child is dead, unusable or in mid-request.
+                self._children[slot] = None
+                endings.append(_stop(child))
+                if not isinstance(error, EOFError | BrokenPipeError | pickle.UnpicklingError):
+                    raise
+            else:
+                return _unwrap(*reply)
+        self._check_open()
+        if not ready:
             raise PopoutError(f"a worker process ends as it starts, with status {endings[-1]}.")
         if endings[-1] == _TIMED_OUT:
             raise UnreadableImageError(
@@ -64,58 +95,60 @@ class Sandbox:
         ending = signal.strsignal(-endings[-1]) if endings[-1] < 0 else f"status {endings[-1]}"
         raise UnreadableImageError(f"crashed: it ended the decoder {_ATTEMPTS} times ({ending})")
 
-    def close(self) -> None:
-        """May be called while another thread waits in `call`."""
-        self._closed = True
-        self._stop()
+    def _check_open(self) -> None:
+        if self._closed:
+            raise PopoutError("the run has stopped.")
 
-    def _start(self) -> None:
-        self._ready = False
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ
-            | _ONE_THREAD
-            | _REUSE_MEMORY
-            | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        )
-
-    def _exchange(self, message: Any) -> Any:
-        assert self._child.stdin is not None
-        assert self._child.stdout is not None
-        _send(message, self._child.stdin)
-        while (reply := pickle.load(self._child.stdout)) == _QUESTION:
-            assert self._answer is not None
-            _send(self._answer(pickle.load(self._child.stdout)), self._child.stdin)
-        if isinstance(reply, PopoutError):
-            raise reply
-        return reply
-
-    def _stop(self) -> int:
-        self._child.kill()  # A child that has already ended keeps its own status.
-        with contextlib.suppress(BrokenPipeError), self._child:
-            pass
-        return self._child.wait()
+    def _exchange(self, child: subprocess.Popen[bytes], message: Any) -> tuple[int, Any]:
+        assert child.stdin is not None
+        assert child.stdout is not None
+        while True:
+            _send(message, child.stdin)
+            kind, value = pickle.load(child.stdout)
+            if kind != _CALL:
+                return kind, value
+            message = self._callback(*value)
 
 
-def allow(seconds: float) -> None:
-    """In the child: set this request's deadline. The kernel keeps it, even if C code hangs."""
-    signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST))
+def _unwrap(kind: int, value: Any) -> Any:
+    if kind == _RAISE:
+        raise value
+    return value
 
 
-def ask(question: Any) -> Any:
-    """In the child, during a request: have the parent compute something."""
+def _start() -> subprocess.Popen[bytes]:
+    path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | _ONE_THREAD | _REUSE_MEMORY | path,
+    )
+
+
+def _stop(child: subprocess.Popen[bytes]) -> int:
+    child.kill()  # A child that has already ended keeps its own status.
+    with contextlib.suppress(BrokenPipeError), child:
+        pass
+    return child.wait()
+
+
+def set_deadline(seconds: float) -> None:
+    """In a child: set this request's deadline. The kernel keeps it, even if C code hangs."""
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, _MAX_DEADLINE_S))
+
+
+def call_parent(*arguments: Any) -> Any:
+    """In a child: call the pool's callback in the parent, and return its result."""
     requests, replies = _pipes()
-    _send(_QUESTION, replies)
-    _send(question, replies)
+    _send((_CALL, arguments), replies)
     return pickle.load(requests)
 
 
 @functools.cache
 def _pipes() -> tuple[BufferedReader, IO[bytes]]:
-    """In the child: its ends of the two pipes."""
+    """In a child: open its ends of the two pipes."""
     ends = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
     return ends
@@ -127,34 +160,31 @@ def _send(message: Any, pipe: IO[bytes]) -> None:
 
 
 def serve() -> None:
+    """In a child: answer the parent's requests until it closes the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     # The alarm must end this process, whatever the parent does with its own.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
     requests, replies = _pipes()
     function: Any = None
-    reply: Any
+    reply: tuple[int, Any]
     while requests.peek(1):
-        head, arguments = pickle.load(requests)
         try:
             if function is None:
-                function, reply = pkgutil.resolve_name(head)(*arguments), True
+                factory, arguments = pickle.load(requests)
+                function, reply = pkgutil.resolve_name(factory)(*arguments), (_RETURN, None)
             else:
-                allow(head)
-                reply = function(*arguments)
+                seconds, request = pickle.load(requests)
+                set_deadline(seconds)
+                reply = _RETURN, function(request)
         except PopoutError as error:
-            reply = error
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            reply = (
-                UnreadableImageError(cause)
-                if function
-                else PopoutError(f"a worker cannot start: {cause}")
-            )
-        signal.setitimer(signal.ITIMER_REAL, 0)
+            reply = _RAISE, error
+        except Exception:  # A bug is not a bad image.
+            reply = _RAISE, RuntimeError(f"a worker process failed:\n{traceback.format_exc()}")
+        set_deadline(0)
         _send(reply, replies)
 
 
 if __name__ == "__main__":
-    # By its own name, so that `ask` and the server share one copy of this module.
+    # By its own name, so that `call_parent` and the server share one copy of this module.
     pkgutil.resolve_name("popout.executors.sandbox:serve")()

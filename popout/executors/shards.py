@@ -1,5 +1,6 @@
 """The shards of a stage, done by Ray's workers."""
 
+import logging
 import math
 import pickle
 import time
@@ -10,9 +11,10 @@ from typing import Any, TypeVar
 from popout.errors import PopoutError
 from popout.executors.nodes import on_cpu_nodes
 from popout.executors.probe import require_version
-from popout.progress import Say
 from popout.storage.location import Location, storage_errors
 from popout.version import __version__
+
+logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -47,7 +49,7 @@ def unwrap(outcome: Result | PopoutError) -> Result:
 
 
 def map_shards(
-    function: Callable[[Item], Result], items: Sequence[Item], what: str, say: Say
+    function: Callable[[Item], Result], items: Sequence[Item], what: str
 ) -> list[Result]:
     """`map` on Ray Data, a task for each item. Items and results should be small."""
     import ray.data
@@ -67,21 +69,23 @@ def map_shards(
         call, compute=ray.data.TaskPoolStrategy(most), **on_cpu_nodes()
     )
     results: dict[int, Result] = {}
-    for row in _counted(dataset.iter_rows(), len(items), f"shards of {what}", say):
+    for row in _counted(dataset.iter_rows(), len(items), f"shards of {what}"):
         index, outcome = pickle.loads(row["outcome"])
         results[index] = unwrap(outcome)
     return [results[index] for index in range(len(items))]
 
 
 def store_shards(
-    folder: Location, make: Callable[[str], bytes], files: Sequence[str], what: str, say: Say
+    folder: Location, make: Callable[[str], bytes], files: Sequence[str], what: str
 ) -> None:
     """Store `make(file)` as each of these files that an earlier attempt has not stored."""
     present = {file.path for file in folder.files()}
     missing = [file for file in files if file not in present]
     if len(missing) < len(files):
-        say(f"continuing after {len(files) - len(missing)} of {len(files)} shards of {what}")
-    map_shards(lambda file: (folder / file).write(make(file)), missing, what, say)
+        logger.info(
+            f"continuing after {len(files) - len(missing)} of {len(files)} shards of {what}"
+        )
+    map_shards(lambda file: (folder / file).write(make(file)), missing, what)
 
 
 def map_sharing(
@@ -90,7 +94,6 @@ def map_sharing(
     load: Callable[[Item], object],
     parts: Sequence[Item],
     what: str,
-    say: Say,
 ) -> None:
     """A task for each item, which calls `function(item, *map(load, parts))`.
 
@@ -113,7 +116,7 @@ def map_sharing(
     run, most = on_worker(what), _max_tasks() or len(items)
     remote = ray.remote(max_retries=_MAX_RETRIES, **on_cpu_nodes())(task)
     loaded = [remote.remote(load, part) for part in parts] if items else []
-    for _ in _counted(finished(), len(items), what, say):
+    for _ in _counted(finished(), len(items), what):
         pass
 
 
@@ -125,11 +128,11 @@ def _max_tasks() -> int | None:
     return int(limit) if math.isfinite(limit) else None
 
 
-def _counted(items: Iterable[Item], total: int, what: str, say: Say) -> Iterator[Item]:
+def _counted(items: Iterable[Item], total: int, what: str) -> Iterator[Item]:
     """The same items, with a line of progress now and then."""
     said = time.monotonic()
     for number, item in enumerate(items, start=1):
         if time.monotonic() - said > _LOG_INTERVAL_S:
             said = time.monotonic()
-            say(f"done: {number}/{total} {what}")
+            logger.info(f"done: {number}/{total} {what}")
         yield item

@@ -1,8 +1,11 @@
 """A model's card: its description, as a page for people."""
 
 import json
+import pkgutil
 import textwrap
 from typing import Any, NamedTuple
+
+from popout.models.config import KINDS
 
 Scores = dict[str, float]
 
@@ -18,7 +21,7 @@ STAGES = {
 """The maps that the validation of a model with several stages scores."""
 
 
-class _Text(NamedTuple):
+class CardText(NamedTuple):
     """The parts of a card that depend on the method."""
 
     summary: str
@@ -27,7 +30,8 @@ class _Text(NamedTuple):
 
 
 def render_card(description: dict[str, Any]) -> str:
-    text = {"net": _net, "rst": _rst, "ssd": _ssd}[description["kind"]](description)
+    """Render the contents of a `model.json` as Markdown."""
+    text: CardText = pkgutil.resolve_name(KINDS[description["kind"]].card)(description)
     recipe, validation = description["recipe"], validation_scores(description)
     final = list(validation)[-1]
     rows = [_row("Validation", label, scores) for label, scores in validation.items()]
@@ -84,7 +88,7 @@ def headline(scores: Scores) -> str:
     return "validation max_f_pr {max_f_pr:.4f}, S {s_measure:.4f}, MAE {mae:.4f}".format(**scores)
 
 
-def _net(description: dict[str, Any]) -> _Text:
+def net_text(description: dict[str, Any]) -> CardText:
     checks, shape = description["validation"], description["recipe"]["network"]
     wrong, scenes = checks["false_objects"], checks["empty_scenes"]
     notes = (
@@ -108,10 +112,10 @@ def _net(description: dict[str, Any]) -> _Text:
         )
     trunk = shape.get("resnet") or shape["trunk"]
     start = f"the model `{description['init']}`" if description["init"] else f"`timm/{trunk}`"
-    return _Text(summary, start, notes)
+    return CardText(summary, start, notes)
 
 
-def _rst(description: dict[str, Any]) -> _Text:
+def rst_text(description: dict[str, Any]) -> CardText:
     recipe = description["recipe"]
     source = {"paper": "of the paper's kinds", "trunk": "from the network's own feature maps"}
     summary = (
@@ -126,10 +130,10 @@ def _rst(description: dict[str, Any]) -> _Text:
     )
     if share := recipe["inference"]["network_share"]:
         notes += f" Unlike in the paper, {share:.0%} of the model's map is the network's own."
-    return _Text(summary, f"the model `{description['network']}`", notes)
+    return CardText(summary, f"the model `{description['network']}`", notes)
 
 
-def _ssd(description: dict[str, Any]) -> _Text:
+def ssd_text(description: dict[str, Any]) -> CardText:
     recipe = description["recipe"]
     shape, refined = recipe["network"], recipe["inference"]["refine"]
     form = {"roi": "one pass of a frozen trunk", "crops": f"crops of {shape['size']} px"}
@@ -144,7 +148,7 @@ def _ssd(description: dict[str, Any]) -> _Text:
     if refined:
         notes += " The weights of the hierarchy's 16 levels were fitted on the validation images."
     shared = f"the model `{description['network']}`"
-    return _Text(summary, f"`{shape['backbone']}`" if shape["backbone"] else shared, notes)
+    return CardText(summary, f"`{shape['backbone']}`" if shape["backbone"] else shared, notes)
 
 
 def _wrapped(paragraph: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,25 +17,37 @@ ImageLike = str | os.PathLike[str] | bytes | Image.Image | Pixels | Photo
 
 
 class Model(ABC):
-    """Maps RGB images to saliency maps. One model may be called from several threads."""
+    """Finds the salient objects of photos. One model may be called from several threads."""
 
     size: int
-    """The side at which it works. A larger photo is decoded only this finely."""
+    """The side at which it works, in pixels."""
 
     @abstractmethod
-    def maps(self, images: Sequence[Pixels]) -> list[Grey]:
-        """A map for each image, at the model's own size. Each depends on its image alone."""
+    def saliency(self, photo: Photo) -> Grey:
+        """Compute a photo's saliency map, at any size.
+
+        Args:
+            photo: It decodes on demand, so a model pays only for the detail that it asks for.
+        """
 
     def warm_up(self) -> None:  # noqa: B027
         """Compile now whatever the first image would have to wait for."""
 
     def predict(self, image: ImageLike) -> Prediction:
-        """Find the salient objects of a path, a file's bytes, a PIL image or an RGB array."""
-        photo = _as_photo(image)
-        return Prediction.from_map(photo, self.maps([photo.preview(self.size)])[0])
+        """Find the salient objects of one image.
+
+        Args:
+            image: A path, a file's bytes, a PIL image, or a uint8 array in grey, RGB or RGBA.
+
+        Raises:
+            UnreadableImageError: The file is broken, or too large.
+        """
+        photo = as_photo(image)
+        return Prediction.from_map(photo, self.saliency(photo))
 
 
-def _as_photo(image: ImageLike) -> Photo:
+def as_photo(image: ImageLike) -> Photo:
+    """Wrap any kind of image that `Model.predict` takes."""
     if isinstance(image, Photo):
         return image
     if isinstance(image, str | os.PathLike):
@@ -47,9 +58,8 @@ def _as_photo(image: ImageLike) -> Photo:
     if isinstance(image, bytes | bytearray | memoryview):
         return Photo(bytes(image))
     if isinstance(image, Image.Image):
-        return Photo(
-            image.copy()
-        )  # The caller may close or change theirs before asking for a cut-out.
+        # The caller may close or change theirs before asking for a cut-out.
+        return Photo(image.copy())
     if not isinstance(image, np.ndarray):
         raise TypeError(
             f"expected a path, bytes, a PIL image or an array, not {type(image).__name__}"

@@ -15,7 +15,15 @@ from popout.ops.png import encode_png
 
 
 class Prediction:
-    """Coordinates are pixels of the image as a viewer shows it, after EXIF rotation."""
+    """The mask of one photo, with its objects, crops and cut-out. `Model.predict` makes it.
+
+    Coordinates are pixels of the image as a viewer shows it, after EXIF rotation.
+
+    Args:
+        photo: The image.
+        mask: Its saliency, at its own size.
+        confidence: The mask's expected IoU.
+    """
 
     def __init__(self, photo: Photo, mask: Grey, confidence: float) -> None:
         self._photo = photo
@@ -33,6 +41,12 @@ class Prediction:
 
     @classmethod
     def from_map(cls, photo: Photo, saliency: Grey) -> Self:
+        """Enlarge a model's map to a mask, in which nothing transparent is salient.
+
+        Args:
+            photo: The image.
+            saliency: Its uint8 map, at any size.
+        """
         mask = resize(saliency, *photo.size)
         if photo.alpha is not None:
             mask = np.minimum(mask, photo.alpha)
@@ -43,7 +57,7 @@ class Prediction:
         return f"<Prediction {size}, box {self.box}, confidence {self.confidence:.2f}>"
 
     def as_row(self) -> dict[str, Any]:
-        """These values under the names of the columns of `results/`."""
+        """Return these values under the names of the columns of `results/`."""
         focal_x, focal_y = self.focal_point or (None, None)
         return {
             "width": self.width,
@@ -57,13 +71,22 @@ class Prediction:
         }
 
     def crop(self, aspect: str) -> Box:
-        """The largest window of a shape such as "16:9" that keeps the most of the subject."""
+        """Find the largest window of a shape that keeps the most of the subject.
+
+        Args:
+            aspect: Width to height, such as "16:9".
+        """
         # An empty scene is cropped in the centre, whatever faint saliency it had.
         layout = self._layout if self.objects else Layout(self.mask)
         return layout.crop(parse_aspect(aspect)[1])
 
     def cropped(self, aspect: str, size: int | None = None) -> Image.Image:
-        """The picture inside `crop(aspect)`, scaled so that its longer side is `size`."""
+        """Cut the picture inside `crop(aspect)` out of the photo.
+
+        Args:
+            aspect: Width to height, such as "16:9".
+            size: The longer side to scale it to, in pixels. By default it is not scaled.
+        """
         window = self.crop(aspect).slices
         pixels, profile = self._photo.colours()
         alpha = self._photo.alpha
@@ -77,11 +100,19 @@ class Prediction:
         return image.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3)
 
     def cutout(self, background: str | None = None) -> Image.Image:
-        """The objects as RGBA at full size, alone or over a CSS colour such as "white"."""
+        """Cut the objects out, as RGBA at full size.
+
+        Args:
+            background: A CSS colour to put behind them, such as "white".
+        """
         return _image(*self._cutout(background))
 
     def cutout_png(self, background: str | None = None) -> bytes:
-        """`cutout` as a PNG file, made several times as fast as Pillow saves one."""
+        """Encode `cutout` as a PNG file, several times as fast as Pillow saves one.
+
+        Args:
+            background: A CSS colour to put behind the objects, such as "white".
+        """
         return encode_png(*self._cutout(background))
 
     def _cutout(self, background: str | None) -> tuple[Pixels, bytes | None]:

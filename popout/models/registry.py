@@ -1,170 +1,154 @@
-"""Finding a model's folder, and what it says of itself. Only `open` loads a runtime."""
+"""Finding a model by name, folder or URL, and reading its files."""
 
-import hashlib
-import json
 import os
 import pkgutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Self
 
 from popout.errors import PopoutError
-from popout.storage.cache import cached, is_cached
+from popout.models.config import CONFIG, GRAPH, KINDS, STRIPPED_GRAPH, ModelConfig, parse_config
+from popout.models.config import sha256 as digest
+from popout.storage.cache import cache_root, cached, is_cached
 
 if TYPE_CHECKING:
+    from popout.backends.base import Network, OpenBackend
     from popout.models.model import Model
-    from popout.models.net import Runtime
+    from popout.storage.location import Location
 
-FORMAT = 2
-DESCRIPTION = "model.json"
-CARD = "CARD.md"
-GRAPH = "model.onnx"
-HOLLOW = "hollow.onnx"
-"""A graph less the matrices of its frozen trunk, in place of `GRAPH`."""
-FOREST = "forest.npz"
-HEAD = "head.onnx"
-FUSION = "fusion.json"
 _SHIPPED = Path(__file__).parent / "shipped"
-
-
-class _Kind(NamedTuple):
-    opener: str
-    seconds: float
-    """The cost of an image on one core, for a model whose own has not been measured."""
-
-
-_KINDS = {
-    "net": _Kind("popout.models.net:open_net", 0.02),
-    "rst": _Kind("popout.models.rst:open_rst", 0.12),
-    "ssd": _Kind("popout.models.ssd:open_ssd", 0.12),
-}
 
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """A shipped model, or one that `popout train` exported."""
+    """A shipped model, or one that `popout train` exported. It can be sent to another machine."""
 
     name: str
-    path: Path
-    description: dict[str, Any]
+    config: ModelConfig
+    own_path: Path | None = None
+    """The user's folder on disk, which every worker must see."""
+    url: "Location | None" = None
+    """The user's folder on other storage, which each machine copies."""
 
     @property
-    def weights(self) -> str:
-        """A SHA-256 of everything that shapes the model's maps."""
-        return str(self.description["sha256"])
+    def path(self) -> Path:
+        """Where the files are on this machine."""
+        if self.url:
+            return cache_root() / "models" / digest(self.config.sha256.encode())[:32]
+        return self.own_path or _SHIPPED / self.name
 
     @property
-    def seconds(self) -> float:
-        """The rough cost of an image on one core."""
-        speed = self.description.get("speed", {})
-        return float(speed.get("seconds") or _KINDS[self.description["kind"]].seconds)
-
-    @property
-    def architecture(self) -> dict[str, Any] | None:
-        """That of the saliency network in the graph, if the model has one."""
-        own = self.description["kind"] == "net"
-        fields: dict[str, Any] | None = (
-            self.description["recipe"]["network"] if own else self.description["architecture"]
-        )
-        return fields
-
-    @property
-    def graph(self) -> bytes:
-        return self.read(GRAPH)
-
-    @property
-    def is_shipped(self) -> bool:
-        return self.path.parent == _SHIPPED
-
-    @property
-    def to_fetch(self) -> str | None:
-        """The repository of a trunk that the folder leaves out, unless this machine has it."""
-        publisher = self.description.get("publisher")
-        return publisher["repository"] if publisher and not is_cached(self._assembled) else None
+    def backbone_to_fetch(self) -> str | None:
+        """The repository of a backbone that the folder leaves out, unless this machine has it."""
+        publisher = self.config.publisher
+        return publisher.repository if publisher and not is_cached(self._assembled) else None
 
     @property
     def _assembled(self) -> str:
-        return f"assembled/{self.weights}"
+        return f"assembled/{self.config.sha256}"
 
-    def whole(self, name: str, folder: Path | None = None) -> bytes | None:
-        """One of the model's files, if this folder or that one has it undamaged."""
+    def fetched(self) -> Self:
+        """Copy a model at a URL into this machine's cache, and return the copy."""
+        if not self.url:
+            return self
+        from filelock import FileLock
+
+        from popout.storage.location import Location, storage_errors
+
+        action = f"fetch {self.url} into {self.path.parent}, which XDG_CACHE_HOME can move"
+        with storage_errors(action), FileLock(f"{self.path}.lock"):
+            for name, expected in self.config.files.items():
+                if not self.read_verified(name):
+                    if digest(data := (self.url / name).read()) != expected:
+                        raise PopoutError(f"{self.url / name} is damaged. Copy or export it again.")
+                    Location.of(self.path / name).write(data)
+        return replace(self, own_path=self.path, url=None)
+
+    def read_verified(self, name: str, folder: Path | None = None) -> bytes | None:
+        """Read one of the model's files from this folder or that one, if it is there undamaged."""
         file = (folder or self.path) / name
         data = file.read_bytes() if file.is_file() else b""
-        return data if _digest(data) == self.description["files"][name] else None
+        return data if digest(data) == self.config.files[name] else None
 
     def read(self, name: str) -> bytes:
-        """One of the model's files. The package holds once a file that its models share."""
+        """Read one of the model's files. The package holds once a file that its models share."""
         if (self.path / name).exists():
-            data = self.whole(name)
-        elif (self.path / HOLLOW).exists():
-            data = cached(self._assembled, self._assemble)
+            data = self.read_verified(name)
+        elif (self.path / STRIPPED_GRAPH).exists():
+            from popout.models.pretrained import assemble
+
+            data = cached(self._assembled, lambda: assemble(self.path, self.config))
         else:
-            data = next(filter(None, (self.whole(name, path) for path in _SHIPPED.iterdir())), None)
+            copies = (self.read_verified(name, path) for path in _SHIPPED.iterdir())
+            data = next(filter(None, copies), None)
         if data is None:
             raise PopoutError(
                 f"{self.path / name} is missing or damaged. Copy or export the model again."
             )
         return data
 
-    def _assemble(self) -> bytes:
-        from popout.models.published import assemble
+    @property
+    def graph(self) -> bytes:
+        return self.read(GRAPH)
 
-        graph = assemble(self.path / HOLLOW, **self.description["publisher"])
-        if _digest(graph) != self.description["files"][GRAPH]:
-            raise PopoutError(
-                f"the fetched trunk is not the one that {self.name} was trained on. Delete "
-                f"{self.description['publisher']['repository']} from the Hugging Face cache."
-            )
-        return graph
+    def network(self, *feature_maps: str) -> "Network":
+        """Describe the folder's network to a backend, with these feature maps as extra outputs."""
+        from popout.backends.base import Network
 
-    def open(self, runtime: "Runtime | None" = None) -> "Model":
-        opener = pkgutil.resolve_name(_KINDS[self.description["kind"]].opener)
-        model: Model = opener(self, runtime) if runtime else opener(self)
+        config = self.config
+        return Network(self.graph, feature_maps, config.ranges, config.architecture, config.sha256)
+
+    def open(self, open_backend: "OpenBackend") -> "Model":
+        """Load the model, with its network in whatever `open_backend` returns."""
+        model: Model = pkgutil.resolve_name(KINDS[self.config.kind].opener)(self, open_backend)
         return model
 
 
-def identify(kind: str, files: dict[str, bytes], settings: Any = None) -> dict[str, Any]:
-    """The start of a description. `settings` are what shapes the maps besides the files."""
-    digests = {name: _digest(data) for name, data in files.items()}
-    whole = _digest(json.dumps([digests, settings], sort_keys=True).encode())
-    return {
-        "format": FORMAT,
-        "kind": kind,
-        "sha256": digests[GRAPH] if kind == "net" else whole,
-        "files": digests,
-    }
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
 def shipped_names() -> list[str]:
-    return sorted(file.parent.name for file in _SHIPPED.glob(f"*/{DESCRIPTION}"))
+    return sorted(file.parent.name for file in _SHIPPED.glob(f"*/{CONFIG}"))
+
+
+def shipped(name: str) -> ModelFolder:
+    return ModelFolder(name, parse_config((_SHIPPED / name / CONFIG).read_bytes(), name))
 
 
 def find(model: str | os.PathLike[str]) -> ModelFolder:
-    """A shipped model by its name, or else the folder at this path."""
-    shipped = isinstance(model, str) and model in shipped_names()
-    path = _SHIPPED / model if shipped else Path(model).expanduser().resolve()
-    if not (path / DESCRIPTION).is_file():
+    """Find a shipped model by its name, or else the folder at this path or URL."""
+    if "://" in os.fspath(model):
+        return _find_url(model)
+    path = Path(model).expanduser().resolve()
+    is_folder = (path / CONFIG).is_file()
+    if isinstance(model, str) and model in shipped_names():
+        if is_folder and path != _SHIPPED / model:
+            raise PopoutError(
+                f'"{model}" is both a shipped model and a model folder here. '
+                f"Write ./{model} for the folder, or rename it."
+            )
+        return shipped(model)
+    if not is_folder:
         raise PopoutError(
             f'there is no model "{model}". Choose from {", ".join(shipped_names())}, '
             "or give a folder or URL that `popout train` made."
         )
-    return ModelFolder(path.name, path, describe((path / DESCRIPTION).read_bytes(), str(path)))
+    return ModelFolder(path.name, parse_config((path / CONFIG).read_bytes(), str(path)), path)
 
 
-def describe(text: bytes, folder: str) -> dict[str, Any]:
-    """The description that a folder's `model.json` holds, in the present format."""
-    try:
-        description: dict[str, Any] = json.loads(text)
-        if description["format"] > FORMAT or description["kind"] not in _KINDS:
-            raise PopoutError(f"{folder} was exported by a newer popout. Upgrade popout to use it.")
-        if description["format"] == 1:  # It had one file, and so no list of them.
-            description |= {"format": 2, "files": {GRAPH: description["sha256"]}}
-        if not set(description["files"]) <= {GRAPH, FOREST, HEAD, FUSION}:
-            raise ValueError("it names other files")
-    except (ValueError, KeyError, TypeError) as error:
-        raise PopoutError(f"{folder}/{DESCRIPTION} does not describe a popout model.") from error
-    return description
+def _find_url(model: str | os.PathLike[str]) -> ModelFolder:
+    from popout.storage.location import Location, storage_errors
+
+    url = Location.of(model)
+    with storage_errors(f"read {url / CONFIG}"):
+        if not (url / CONFIG).exists():
+            raise PopoutError(f"there is no model at {url}: it has no {CONFIG}.")
+        return ModelFolder(url.name, parse_config((url / CONFIG).read(), str(url)), url=url)
+
+
+def find_network(model: str | os.PathLike[str]) -> ModelFolder:
+    """Find and fetch a plain network, on which another model can be built."""
+    folder = find(model)
+    if (kind := folder.config.kind) != "net":
+        raise PopoutError(
+            f'"{folder.name}" is an {kind.upper()} model. This needs a plain network: '
+            "default, or a folder that `popout train net` made."
+        )
+    return folder.fetched()

@@ -1,16 +1,19 @@
 """SSD and SSD-HS: the shapes of selective search's boxes, predicted in onnxruntime and averaged."""
 
 import json
-from collections.abc import Sequence
 
 import numpy as np
 
-from popout.models import registry
+from popout.backends.base import Backend, Network, OpenBackend
+from popout.backends.onnxruntime import session
+from popout.backends.registry import open_backend
+from popout.models.config import FUSION, GRAPH, HEAD
 from popout.models.model import Model
-from popout.models.net import NetModel, Runtime, session
+from popout.models.registry import ModelFolder
 from popout.ops.arrays import Array, Floats, Grey, Pixels
 from popout.ops.feature_maps import TOKENS
 from popout.ops.image import to_levels, working_copy
+from popout.ops.photo import Photo
 from popout.ops.ssd.hierarchy import Hierarchy
 from popout.ops.ssd.search import selective_search
 from popout.ops.ssd.settings import WORKING_SIDE, Inference, Search, ShapeArchitecture
@@ -20,40 +23,41 @@ _BOXES_A_CALL = {"roi": 128, "crops": 8}
 """As many as keep the head's work in the cache."""
 
 
-class Trunk:
-    """The one pass over an image that the form `roi` makes."""
+def feature_maps(shared: bool) -> tuple[str, ...]:
+    """Name the map to take from a shared saliency network. A backbone's own output is tokens."""
+    return (TOKENS,) if shared else ()
 
-    def __init__(self, graph: bytes, shared: bool, runtime: Runtime = NetModel) -> None:
-        self._network = runtime(graph, TOKENS) if shared else runtime(graph)
-        self.size = self._network.size
 
-    def tokens(self, image: Pixels, channels: int = 0) -> Array:
-        """A saliency network gives several blocks' tokens side by side. SSD reads the last.
+def open_trunk(graph: bytes, shared: bool) -> Backend:
+    """Open on the CPU the trunk whose one pass over an image the form `roi` reads."""
+    return open_backend(Network(graph, feature_maps(shared)))
 
-        With no `channels`, it gives them all.
-        """
-        return np.ascontiguousarray(self._network.outputs(image)[-1][:, -channels:])
+
+def trunk_tokens(trunk: Backend, image: Pixels, channels: int = 0) -> Array:
+    """Compute the last `channels` of an image's tokens, or all of them.
+
+    A saliency network gives several blocks' tokens side by side, and SSD reads the last block's.
+    """
+    return np.ascontiguousarray(trunk(image)[-1][:, -channels:])
 
 
 class SsdModel(Model):
     def __init__(
         self,
-        trunk: bytes | None,
+        trunk: Backend | None,
         head: bytes,
         architecture: ShapeArchitecture,
         search: Search,
         boxes: int,
         fusion: Floats | None = None,
-        runtime: Runtime = NetModel,
     ) -> None:
-        self._trunk = Trunk(trunk, not architecture.backbone, runtime) if trunk else None
-        self._head = session(head)
+        self._trunk, self._head = trunk, session(head)
         self._architecture, self._search, self._boxes = architecture, search, boxes
         self.fusion = fusion
         self.size = max(WORKING_SIDE, self._trunk.size if self._trunk else 0)
 
-    def maps(self, images: Sequence[Pixels]) -> list[Grey]:
-        return [to_levels(self._map(image)) for image in images]
+    def saliency(self, photo: Photo) -> Grey:
+        return to_levels(self._map(photo.preview(self.size)))
 
     def warm_up(self) -> None:
         self._map(np.zeros((1, 1, 3), np.uint8))
@@ -78,7 +82,7 @@ class SsdModel(Model):
         """What the head reads of the trunk, if there is one."""
         if self._trunk is None:
             return None
-        return self._trunk.tokens(image, self._head.get_inputs()[0].shape[2])
+        return trunk_tokens(self._trunk, image, self._head.get_inputs()[0].shape[2])
 
     def shapes(self, tokens: Array | None, pixels: Pixels, boxes: Array) -> Array:
         """(box, m, m), from 0 to 1."""
@@ -94,15 +98,14 @@ class SsdModel(Model):
         return np.concatenate(found)
 
 
-def open_ssd(folder: registry.ModelFolder, runtime: Runtime = NetModel) -> SsdModel:
-    recipe, files = folder.description["recipe"], folder.description["files"]
-    inference = Inference(**recipe["inference"])
+def open_ssd(folder: ModelFolder, open_backend: OpenBackend) -> SsdModel:
+    recipe, has_trunk = folder.config.recipe, GRAPH in folder.config.files
+    shape, inference = ShapeArchitecture(**recipe["network"]), Inference(**recipe["inference"])
     return SsdModel(
-        folder.graph if registry.GRAPH in files else None,
-        folder.read(registry.HEAD),
-        ShapeArchitecture(**recipe["network"]),
+        open_backend(folder.network(*feature_maps(not shape.backbone))) if has_trunk else None,
+        folder.read(HEAD),
+        shape,
         Search(**recipe["search"]),
         inference.boxes,
-        np.array(json.loads(folder.read(registry.FUSION))) if inference.refine else None,
-        runtime,
+        np.array(json.loads(folder.read(FUSION))) if inference.refine else None,
     )

@@ -26,7 +26,8 @@ _SIDECAR_SUFFIXES = frozenset({".aae", ".cls", ".json", ".txt", ".xml", ".xmp"})
 SIGNATURE_BYTES = 32
 _SIGNATURE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF....WEBP|II[*+]\0|MM\0[*+]|BM....\0\0\0\0"
-    rb"|....ftyp(hei[cxms]|hev[cx]|m[is]f1|avi[fs])|\0\0\0\x0cjP  |\xffO\xffQ",
+    rb"|....ftyp(hei[cxms]|hev[cx]|m[is]f1|avi[fs])|\0\0\0\x0cjP  |\xffO\xffQ"
+    rb"|P[1-6]\s+(#|\d+\s+\d)",
     re.DOTALL,
 )
 _RAW_SIGNATURE = re.compile(
@@ -38,6 +39,10 @@ _RAW_SIGNATURE = re.compile(
 
 def suffix(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
+
+
+def has_image_suffix(name: str) -> bool:
+    return suffix(name) in IMAGE_SUFFIXES
 
 
 def is_clutter(path: str) -> bool:

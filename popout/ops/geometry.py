@@ -19,7 +19,12 @@ _HEADROOM = 0.02
 
 
 class Box(NamedTuple):
-    """A half-open box of pixels, in the order that `PIL.Image.crop` takes."""
+    """A half-open box of pixels, in the order that `PIL.Image.crop` takes.
+
+    Attributes:
+        x0, y0: The first column and row inside the box.
+        x1, y1: The first column and row past it.
+    """
 
     x0: int
     y0: int

@@ -27,11 +27,28 @@ def shrink_to(pixels: Pixels, side: int) -> Pixels:
 
 
 def encode_jpeg(image: Image.Image, quality: int = 92) -> bytes:
+    """Encode a JPEG file without chroma subsampling, with the image's ICC profile."""
     file = io.BytesIO()
     image.save(
         file, "JPEG", quality=quality, subsampling=0, icc_profile=image.info.get("icc_profile")
     )
     return file.getvalue()
+
+
+def is_own_jpeg(data: bytes) -> bool:
+    """Tell whether a file has the tables and metadata that `encode_jpeg` gives by default."""
+    sample = encode_jpeg(Image.new("RGB", (1, 1)))
+    tables, frame = sample.index(b"\xff\xdb"), sample.index(b"\xff\xc0")
+    start = tables
+    while data[start : start + 2] == b"\xff\xe2":  # A part of a profile.
+        start += 2 + int.from_bytes(data[start + 2 : start + 4])
+    size = frame - tables + 5
+    return (
+        data.startswith(sample[:tables])
+        and data[start : start + size] == sample[tables : frame + 5]
+        and data[start + size + 4 : start + size + 14] == sample[frame + 9 : frame + 19]
+        and data.endswith(b"\xff\xd9")
+    )
 
 
 def working_copy(pixels: Pixels, side: int) -> Pixels:

@@ -59,7 +59,7 @@ class Photo:
     def stated_pixels(self) -> int:
         """The size that the header claims, without decoding anything."""
         with _named_failures():
-            image = self._open()
+            image = self.open()
         return image.width * image.height
 
     def preview(self, side: int) -> Pixels:
@@ -91,7 +91,7 @@ class Photo:
         if self._frame and self._frame.size != self._size and self._frame.mode == "RGB":
             # A large JPEG. Its way through Pillow would take longer than decoding it does.
             with _named_failures():
-                image = self._open()
+                image = self.open()
                 profile = image.info.get("icc_profile")
                 if _is_rgb(profile) and (pixels := _jpeg(image, self._source)) is not None:
                     return _upright(pixels, _orientation(image)), profile
@@ -101,17 +101,9 @@ class Photo:
             return np.asarray(frame if frame.mode == "RGB" else frame.convert("RGB")), profile
         return np.asarray(_to_srgb(frame, profile)), None
 
-    def levels(self) -> Grey:
-        """The image as a saliency map or a true mask, in any of the ways that tools save one."""
-        frame = self._decode(None)
-        if self.alpha is not None and self.alpha.min() < 255:
-            return self.alpha
-        grey = np.asarray(frame.convert("L"))
-        colours = [colour for _, colour in frame.getcolors(2) or []] if frame.mode == "RGB" else []
-        if len(colours) == 2 and np.ptp(colours, axis=1).any():
-            # An object painted in one colour, as annotation tools export it.
-            return np.where(grey > grey.min(), np.uint8(255), np.uint8(0))
-        return grey * np.uint8(255) if grey.max() == 1 else grey
+    def frame(self) -> Image.Image:
+        """Decode the upright first frame at full size, as L, LA, RGB, RGBA or CMYK."""
+        return self._decode(None)
 
     def _decode(self, side: int | None) -> Image.Image:
         """The upright first frame. A JPEG is decoded at the smallest scale that covers `side`."""
@@ -120,7 +112,7 @@ class Photo:
         ):
             return frame
         with _named_failures():
-            image = self._open()
+            image = self.open()
             stored_size = image.size
             if side and image is not self._source:
                 image.draft(None, (side, side))
@@ -136,7 +128,8 @@ class Photo:
         self._frame = frame
         return frame
 
-    def _open(self) -> Image.Image:
+    def open(self) -> Image.Image:
+        """Read the header, and refuse what is not decoded. Pillow's errors pass through."""
         if isinstance(data := self._source, Image.Image):
             return data
         if not data:
@@ -160,10 +153,6 @@ def colour_in_profile(colour: tuple[int, int, int], profile: bytes | None) -> tu
                 swatch, ImageCms.createProfile("sRGB"), io.BytesIO(profile), inPlace=True
             )
     return tuple(swatch.tobytes())
-
-
-def read_grey(data: bytes) -> Grey:
-    return Photo(data).levels()
 
 
 def _is_rgb(profile: bytes | None) -> bool:

@@ -1,5 +1,6 @@
 """PNG files, compressed by ISA-L. libpng's zlib would take most of a large photo's time."""
 
+import re
 import struct
 
 import numpy as np
@@ -36,6 +37,29 @@ def encode_png(pixels: NDArray[np.uint8], profile: bytes | None = None) -> bytes
         if data := compressor.compress(filtered[: len(strip)].data):
             parts += _chunk(b"IDAT", data)
     return b"".join([*parts, *_chunk(b"IDAT", compressor.flush()), *_chunk(b"IEND", b"")])
+
+
+def is_own_png(data: bytes) -> bool:
+    """Tell whether a file has the form that `encode_png` gives, which no editor's has.
+
+    That is no metadata but a profile, ISA-L's header, and the filter Up even on the first row.
+    """
+    chunks, start = [], len(_SIGNATURE)
+    while start + 12 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, start)
+        chunks.append((kind, memoryview(data)[start + 8 : start + 8 + length]))
+        start += 12 + length
+    kinds = b"".join(kind for kind, _ in chunks)
+    if start != len(data) or not re.fullmatch(b"IHDR(iCCP)?(IDAT)+IEND", kinds):
+        return False
+    stream = b"".join(content for kind, content in chunks[:5] if kind == b"IDAT")
+    try:
+        width, _, depth, colour_type = struct.unpack_from(">2I2B", chunks[0][1])
+        rows = isal_zlib.decompressobj().decompress(stream, _STRIP)
+    except (struct.error, isal_zlib.error):  # type: ignore[misc]
+        return False
+    channels = {kind: count for count, kind in _COLOUR_TYPES.items()}.get(colour_type, 0)
+    return (depth, stream[:2]) == (8, b"\x78\x5e") and set(rows[:: 1 + width * channels]) == {_UP}
 
 
 def _chunk(kind: bytes, data: bytes) -> list[bytes]:

@@ -1,37 +1,46 @@
 """popout as a stage in the user's own Ray Data job."""
 
 import os
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import cv2
-import numpy as np
 import pyarrow as pa
 
 from popout.errors import PopoutError, UnreadableImageError
-from popout.models.source import load
-from popout.ops.aspect import parse_aspect
-from popout.ops.png import encode_png
-from popout.sources.source import access_cause
-from popout.storage.location import Location
-from popout.store.schema import FAILED, OK, SCHEMA, Row
+from popout.executors.devices import Device, uses_local_gpu
+from popout.models import registry
+from popout.outputs.base import Row
+from popout.outputs.registry import requested_outputs
+from popout.processor.pool import ProcessorPool, Request
+from popout.sources.base import printable
+from popout.sources.columns import Columns
+from popout.sources.manifest import ManifestSource
+from popout.sources.reader import Reader
+from popout.storage.location import Location, prefetch, storage_errors
+from popout.store.schema import FAILED, OK, RESULTS
 
 _USUAL_COLUMNS = ("image", "bytes", "path")
-_ADDED = pa.schema(
-    SCHEMA.field(name)
-    for name in (
-        *("status", "error", "width", "height", "mask_png", "x0", "y0", "x1", "y1"),
-        *("focal_x", "focal_y", "area", "confidence", "objects", "crops"),
-    )
+_ADDED = (
+    *("status", "error", "width", "height", "mask_png", "x0", "y0", "x1", "y1"),
+    *("focal_x", "focal_y", "area", "confidence", "objects", "crops"),
 )
 
 
 class Predictor:
-    """`dataset.map_batches(popout.Predictor, compute=ray.data.ActorPoolStrategy(...))`.
+    """A stage for `Dataset.map_batches`, which adds the columns of `results/` that describe images.
 
-    It reads `column`, or else the first of `image`, `bytes` and `path`. That may hold RGB arrays,
-    files' bytes, paths or URLs. It adds the columns of `results/` that describe an image, with the
-    mask as PNG bytes in `mask_png`. An image that cannot be read gets the status `failed`.
+    The mask is PNG bytes in `mask_png`. As in `popout.run`, images are decoded in a child process,
+    and one that cannot be read, or that crashes or hangs the decoder, gets the status `failed`.
+
+    Args:
+        model: A shipped model's name, or a folder or URL that `popout train` made.
+        column: The column of RGB arrays, files' bytes, paths or URLs. By default the first of
+            `image`, `bytes` and `path`.
+        crop: Shapes to find a crop of, such as "16:9".
+        device: "cpu", "cuda", or "auto" to take a usable GPU if one is there.
+        workers: How many cores to use. Give Ray the same number as `num_cpus`.
+        timeout: Seconds for one image, and as many again for each 20 megapixels.
     """
 
     def __init__(
@@ -39,34 +48,57 @@ class Predictor:
         model: str | os.PathLike[str] = "default",
         column: str | None = None,
         crop: str | Iterable[str] = (),
+        *,
+        device: Device = "cpu",
+        workers: int = 1,
+        timeout: float = 30,
     ) -> None:
-        cv2.setNumThreads(1)
-        self._model, self._column = load(model), column
-        self._aspects = [
-            parse_aspect(text)[0] for text in ([crop] if isinstance(crop, str) else crop)
-        ]
+        if workers < 1 or timeout <= 0:
+            raise PopoutError("workers and timeout must be above zero.")
+        self._column, folder = column, registry.find(model)
+        self._outputs = requested_outputs("none", crop, masks_in_rows=True)
+        self._pool = ProcessorPool(folder, workers, uses_local_gpu(device, folder), timeout)
+        weakref.finalize(self, self._pool.close)
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the batch with the added columns.
+
+        Args:
+            batch: Columns by name, as Ray Data passes them.
+        """
         names = [self._column] if self._column else _USUAL_COLUMNS
         column = next((name for name in names if name in batch), None)
         if column is None:
             raise PopoutError(
                 f"the batch has no column {' or '.join(names)}. It has: {', '.join(batch)}."
             )
+        threads = 2 * self._pool.size
+        rows = list(prefetch(self._row, batch[column], threads, threads))
         # Arrow arrays keep their types through a batch in which every value is null.
-        added = pa.RecordBatch.from_pylist([self._row(image) for image in batch[column]], _ADDED)
-        return {**batch, **dict(zip(_ADDED.names, added.columns, strict=True))}
+        added = {
+            name: pa.array([row.get(name) for row in rows], RESULTS.field(name).type)
+            for name in _ADDED
+        }
+        return {**batch, **added}
 
     def _row(self, image: Any) -> Row:
+        name = ""
         try:
             if isinstance(image, dict):  # Hugging Face's struct.
                 image = image["bytes"] or image["path"]
-            if isinstance(image, str | np.str_):
-                image = Location.of(image).read()
-            found = self._model.predict(b"" if image is None else image)
+            if isinstance(image, str | os.PathLike):
+                name, image = _read(os.fspath(image))
+            request = Request(b"" if image is None else image, name, self._outputs)
+            return self._pool(request).row | {"status": OK}
         except UnreadableImageError as error:
-            return {"status": FAILED, "error": str(error)}
-        except (FileNotFoundError, PermissionError) as error:
-            return {"status": FAILED, "error": access_cause(error)}
-        crops = [{"aspect": aspect, **found.crop(aspect)._asdict()} for aspect in self._aspects]
-        return found.as_row() | {"status": OK, "mask_png": encode_png(found.mask), "crops": crops}
+            return {"status": FAILED, "error": printable(str(error))}
+
+
+def _read(entry: str) -> tuple[str, bytes | None]:
+    """Read a path or URL as a manifest's entry is read. Returns its name and its bytes."""
+    if not entry:
+        raise UnreadableImageError("missing: the path is empty")
+    source = ManifestSource(Location.of("."), Columns())
+    with storage_errors("read an image"):
+        item = source.look_up(entry)
+        return item.name, Reader(source).read(item)

@@ -18,26 +18,29 @@ from PIL import Image
 from popout.errors import PopoutError
 from popout.ops.arrays import Pixels
 from popout.ops.image import shrink_to
-from popout.ops.photo import Photo, read_grey
+from popout.ops.masks import read_correction
+from popout.ops.photo import Photo
+from popout.outputs.base import Row
 from popout.pipelines.status import survey
+from popout.sources.base import Input
 from popout.sources.columns import Columns
-from popout.sources.inputs import Input
 from popout.sources.reader import Reader
-from popout.sources.source import Source
-from popout.storage.location import Location, Url, concurrently, storage_errors
-from popout.store.folder import REPORT, Output
-from popout.store.schema import FAILED, OK, Row
+from popout.sources.registry import open_source
+from popout.storage.location import Location, Url, prefetch, storage_errors
+from popout.store.folder import REPORT, OutputFolder
+from popout.store.report_page import write_page
+from popout.store.schema import FAILED, OK
 
 _SAMPLE, _LEAST_CONFIDENT, _EXAMPLES, _CAUSES = 36, 18, 8, 20
 _THUMBNAIL = 360
 
 
 @dataclass
-class _Picks:
+class _Selection:
     """The few rows that the page shows, gathered a bucket at a time."""
 
     sample: list[Row] = field(default_factory=list)
-    doubtful: list[Row] = field(default_factory=list)
+    least_confident: list[Row] = field(default_factory=list)
     examples: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
     confidences: Any = field(default_factory=lambda: np.zeros(10, int))
 
@@ -50,8 +53,10 @@ class _Picks:
             :_SAMPLE
         ]
         confidences = ok["confidence"].to_numpy()
-        self.doubtful += ok.take(confidences.argsort()[:_LEAST_CONFIDENT]).to_pylist()
-        self.doubtful = sorted(self.doubtful, key=lambda row: row["confidence"])[:_LEAST_CONFIDENT]
+        self.least_confident += ok.take(confidences.argsort()[:_LEAST_CONFIDENT]).to_pylist()
+        self.least_confident = sorted(self.least_confident, key=lambda row: row["confidence"])[
+            :_LEAST_CONFIDENT
+        ]
         self.confidences += np.histogram(confidences, 10, (0, 1))[0]
         for row in (
             rows.filter(pc.equal(rows["status"], FAILED)).select(["path", "error"]).to_pylist()
@@ -61,12 +66,17 @@ class _Picks:
 
 
 def report(out: Url, page: Url | None = None) -> str:
-    """Write the page, by default as `report.html` in `out`, and return where it is."""
-    output, picks = Output(Location.of(out)), _Picks()
-    state, record = survey(output, picks.add), output.existing_record()
-    rows = {row["path"]: row for row in picks.sample + picks.doubtful}
-    columns = Columns(record["settings"]["column"], record["settings"]["key_column"])
-    pictures = _pictures(list(rows.values()), output, record["source"], columns)
+    """Write one HTML page to look through, and return where it is.
+
+    Args:
+        out: The folder or URL prefix of a run.
+        page: Where to write. By default `report.html` in `out`.
+    """
+    folder, picks = OutputFolder(Location.of(out)), _Selection()
+    state, record = survey(folder, picks.add)
+    rows = {row["path"]: row for row in picks.sample + picks.least_confident}
+    columns = Columns(record.settings.column)
+    pictures = _pictures(list(rows.values()), folder, record.source, columns)
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("popout.pipelines"),
@@ -76,25 +86,25 @@ def report(out: Url, page: Url | None = None) -> str:
     )
     html = templates.get_template("report.html").render(
         status=state,
-        history=record["history"][-10:],
+        history=record.history[-10:],
         causes=list(state.failures.items())[:_CAUSES],
         picks=picks,
         pictures=pictures,
     )
-    target = Location.of(page) if page else output.root / REPORT
+    target = Location.of(page) if page else folder.root / REPORT
     with storage_errors(f"write {target}"):
-        target.write(html.encode())
+        write_page(target, html.encode())
     return str(target)
 
 
 def _pictures(
-    rows: list[Row], output: Output, source: str, columns: Columns
+    rows: list[Row], folder: OutputFolder, source: str, columns: Columns
 ) -> dict[str, dict[str, str | None]]:
     """Each row's photo and mask as data URLs. What can no longer be read is left out."""
     rows = sorted(rows, key=lambda row: (row["origin"], row["origin_offset"] or 0))
     reader = None
     with contextlib.suppress(PopoutError), storage_errors("read the source"):
-        reader = Reader(Source.of(source, columns))
+        reader = Reader(open_source(source, columns))
 
     def photo(row: Row) -> Pixels | None:
         item = Input(
@@ -104,12 +114,12 @@ def _pictures(
             os.fsencode(row["origin"]),
             row["origin_offset"],
         )
-        data = reader.begin(item)() if reader else None
+        data = reader.read(item) if reader else None
         return Photo(data).preview(_THUMBNAIL) if data else None
 
     def mask(row: Row) -> Pixels | None:
-        data = row["mask_png"] or (row["mask"] and (output.root / row["mask"]).read())
-        return read_grey(data) if data else None
+        data = row["mask_png"] or (row["mask"] and (folder.root / row["mask"]).read())
+        return read_correction(data) if data else None
 
     def both(row: Row) -> dict[str, str | None]:
         urls: dict[str, str | None] = {"photo": None, "mask": None}
@@ -119,9 +129,7 @@ def _pictures(
         return urls
 
     try:
-        return dict(
-            zip((row["path"] for row in rows), concurrently(both, rows, ahead=4), strict=True)
-        )
+        return dict(zip((row["path"] for row in rows), prefetch(both, rows, ahead=4), strict=True))
     finally:
         if reader:
             reader.close()

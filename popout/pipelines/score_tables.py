@@ -26,11 +26,11 @@ def cells(evaluations: Sequence["Evaluation"]) -> list[list[str]]:
     """A header, and a row for each method."""
     rows = [["name", "images", *MEASURES]]
     for evaluation in evaluations:
-        scores, name = evaluation.tally.scores(), " ".join(evaluation.name.split())
+        scores, name = evaluation.metrics.scores(), " ".join(evaluation.name.split())
         rows.append(
             [
                 name,
-                str(evaluation.tally.images),
+                str(evaluation.metrics.images),
                 *(f"{scores[measure]:.4f}" for measure in MEASURES),
             ]
         )
@@ -85,12 +85,12 @@ def plot(evaluations: Sequence["Evaluation"], file: Url) -> None:
     figure = Figure(figsize=(11, 4.6), layout="constrained")
     left, right = figure.subplots(1, 2)
     for evaluation in evaluations:
-        left.plot(evaluation.tally.curve("recall"), evaluation.tally.curve("precision"))
-        right.plot(evaluation.tally.curve("f"))
+        left.plot(evaluation.metrics.curve("recall"), evaluation.metrics.curve("precision"))
+        right.plot(evaluation.metrics.curve("f"))
     left.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1))
     right.set(xlabel="Threshold", ylabel="F (β² = 0.3)", xlim=(0, 255), ylim=(0, 1))
     labels = [
-        f"{evaluation.name} (AUC {evaluation.tally.scores()['auc']:.3f})"
+        f"{evaluation.name} (AUC {evaluation.metrics.scores()['auc']:.3f})"
         for evaluation in evaluations
     ]
     for text in left.legend(

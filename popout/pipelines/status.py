@@ -1,5 +1,6 @@
 """`popout status`: how far the work in a folder has come, during a run or after it."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,61 +9,88 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from popout.errors import PopoutError
 from popout.storage.location import Location, Url, storage_errors
-from popout.store.folder import Output
+from popout.store.folder import OutputFolder, RunRecord
 from popout.store.lease import is_held
-from popout.store.schema import OK, Outcomes, failures, outcomes
+from popout.store.schema import OK, RowCounts, count_values
 
 
 @dataclass(frozen=True)
 class Status:
+    """The state of an OUT.
+
+    Attributes:
+        state: "running", "interrupted" or "finished".
+        source: The SOURCE of the latest run.
+        model: The latest model that made rows.
+        ok: The inputs that have a result.
+        without_object: Those of them in which nothing is salient.
+        failed: The inputs that have none.
+        failures: Those inputs by cause.
+        remaining: The inputs that the latest run has still to do.
+        rate: Images a second in the last run that did any, start-up included.
+        corrected: The results that are made from a mask of yours.
+        unusable_corrections: Each mask of yours that a run could not use, with the reason.
+    """
+
     state: Literal["running", "interrupted", "finished"]
     source: str
     model: str
     ok: int
     without_object: int
-    """The `ok` images in which nothing is salient."""
     failed: int
     failures: dict[str, int]
     remaining: int
     rate: float | None
-    """Images a second in the last run that did any, start-up included."""
+    corrected: int
+    unusable_corrections: list[str]
 
 
 def status(out: Url) -> Status:
-    """Count the rows in `out`, those still in the journal included. Nothing is written."""
-    return survey(Output(Location.of(out)))
+    """Count the rows of a run, those still in its journal included. Nothing is written.
+
+    Args:
+        out: The folder or URL prefix of the run.
+    """
+    return survey(OutputFolder(Location.of(out)))[0]
 
 
-def survey(output: Output, visit: Callable[[pa.Table], None] = lambda rows: None) -> Status:
-    """`visit` also gets each bucket of rows."""
-    with storage_errors(f"read {output.root}"):
-        record, running = output.existing_record(), is_held(output.leases)
-        counts, without_object, recent, last = Outcomes(), 0, 0, None
-        for rows in output.journal.rows():
-            counts += outcomes(rows)
-            without_object += rows["x0"].filter(pc.equal(rows["status"], OK)).null_count
-            times = (
-                rows["finished_at"].filter(pc.equal(rows["run"], record["run"])).cast(pa.int64())
+def survey(
+    folder: OutputFolder, visit: Callable[[pa.Table], None] = lambda rows: None
+) -> tuple[Status, RunRecord]:
+    """Compute the status, and pass each bucket of rows to `visit` on the way."""
+    with storage_errors(f"read {folder.root}"):
+        if (record := folder.record()) is None:
+            raise PopoutError(
+                f"{folder.root} holds no run. Give the OUT of a `popout run SOURCE OUT`."
             )
-            if len(times):
-                recent, last = recent + len(times), max(last or 0, pc.max(times).as_py() / 1000)
+        running, counts, models = is_held(folder.leases), RowCounts(), Counter[str]()
+        without_object, recent, last = 0, 0, 0.0
+        for rows in folder.journal.rows():
+            counts += RowCounts.of(rows, record.run)
+            ok = rows.select(["x0", "model"]).filter(pc.equal(rows["status"], OK))
+            models += count_values(ok["model"])
+            without_object += ok["x0"].null_count
+            recent += count_values(pc.coalesce(rows["checked"], rows["run"]))[record.run]
+            last = max(last, (pc.max(rows["finished_at"].cast(pa.int64())).as_py() or 0) / 1000)
             visit(rows)
 
     rate = None
-    if last and not record["finished"]:
-        rate = recent / max(last - datetime.fromisoformat(record["started"]).timestamp(), 0.001)
-    elif record["history"]:
-        rate = record["history"][-1]["images"] / record["history"][-1]["seconds"]
-    causes = failures(counts)
+    if counts.computed and not record.finished:
+        rate = recent / max(last - datetime.fromisoformat(record.started).timestamp(), 0.001)
+    elif record.history:
+        rate = record.history[-1].images / record.history[-1].seconds
     return Status(
-        state="running" if running else "finished" if record["finished"] else "interrupted",
-        source=record["source"],
-        model=record["model"],
-        ok=counts[OK, None],
+        state="running" if running else "finished" if record.finished else "interrupted",
+        source=record.source,
+        model=record.model if record.model in models or not models else models.most_common()[0][0],
+        ok=counts.statuses[OK],
         without_object=without_object,
-        failed=sum(causes.values()),
-        failures=causes,
-        remaining=0 if record["finished"] else max(0, record["tasks"] - recent),
+        failed=counts.causes.total(),
+        failures=counts.failures,
+        remaining=0 if record.finished else max(0, record.tasks - recent),
         rate=rate,
-    )
+        corrected=counts.corrected,
+        unusable_corrections=sorted(counts.unusable),
+    ), record

@@ -2,23 +2,27 @@
 
 import dataclasses
 import json
+import logging
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from popout.errors import PopoutError
 from popout.executors.devices import Device, check_device
-from popout.models import registry
-from popout.models.source import find_network
+from popout.models.config import GRAPH
+from popout.models.registry import ModelFolder, find_network
 from popout.ops.net.settings import (
     AnyArchitecture,
     Architecture,
     PrunedArchitecture,
     architecture_from_json,
 )
-from popout.progress import Say
-from popout.storage.location import Url, storage_errors
+from popout.storage.location import Url
 from popout.training.net.recipe import PRESETS, Recipe
 from popout.training.recipe import apply_overrides, preset_named
 from popout.training.run import TrainingRun, require_torch
+
+logger = logging.getLogger(__name__)
 
 
 def train_net(
@@ -31,47 +35,63 @@ def train_net(
     workers: int = 1,
     device: Device = "auto",
     address: str | None = None,
-    say: Say = lambda line: None,
+    say: Callable[[str], None] | None = None,
+    verbose: bool = False,
 ) -> dict[str, Any]:
-    """Train the saliency network on `data`, and make `out` a model folder. Returns its description.
+    """Train a saliency network. The same call again continues from the last stage or epoch.
 
-    The same call again continues from the last finished stage or epoch.
+    Args:
+        data: A folder or URL with `images/` and `masks/`, paired by stem.
+        out: Becomes the model's folder.
+        preset: The settings to start from. By default "tuned", or "finetune" with `init`.
+        recipe: A TOML file whose settings replace the preset's.
+        init: A network to fine-tune, such as "default".
+        workers: Ray Train workers, which share the cores and multiply the batch.
+        device: "cpu", "cuda", or "auto" to take usable GPUs if they are there.
+        address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
+        say: Is called with each line of progress.
+        verbose: Report each stage too, on standard error if there is no `say`.
+
+    Returns:
+        The contents of the model's `model.json`.
     """
     require_torch()
     check_device(device)
     parent = find_network(init) if init else None
     settings = _settings(preset, recipe, parent)
-    run = TrainingRun.begin("net", data, out, say)
 
+    from popout.training.fitting import has_optimiser_of
     from popout.training.net.export import export
     from popout.training.net.features import cached_features
     from popout.training.net.start import prune_start, store_start
     from popout.training.net.task import fit
 
-    stages, shape, schedule = run.stages, settings.network, settings.training
-    with storage_errors(f"train into {run.out}"):
-        origin = parent.weights if parent else None
+    shape, schedule = settings.network, settings.training
+    with TrainingRun.begin("net", data, out, say, verbose) as run:
+        stages = run.stages
+        origin = parent.config.sha256 if parent else None
         whole = _starting_shape(shape, parent)
         start = stages.run("start", store_start, whole, schedule.seed, origin, parent=parent)
         with run.on_ray(address):
-            team = run.team(workers, device)
+            resources = run.request_workers(workers, device)
             samples = run.samples(settings.data, 2 * shape.size)
             if isinstance(shape, PrunedArchitecture) and shape != whole:
-                say("pruning")
+                logger.info("pruning")
                 start = stages.run("pruned", prune_start, start, samples, shape)
             features = None
             if schedule.frozen and isinstance(shape, Architecture):
-                say("caching the trunk's features")
-                features = cached_features(stages, samples, start, schedule.empty_scenes, say)
-            fitted = stages.run(
-                "fit", fit, samples, start, features, schedule, workers, team=team, say=say
+                logger.info("caching the trunk's features")
+                features = cached_features(stages, samples, start, schedule.empty_scenes)
+            fits = dataclasses.replace(stages, accepts_format1=partial(has_optimiser_of, schedule))
+            fitted = fits.run(
+                "fit", fit, samples, start, features, schedule, workers, resources=resources
             )
-        say("exporting, and scoring the validation images")
+        logger.info("exporting, and scoring the validation images")
         exported = stages.run("export", export, start, fitted, samples)
         checks = dict(exported.result)
         ranges = checks.pop("ranges", None)
         return run.publish(
-            {registry.GRAPH: (exported.folder / registry.GRAPH).read()},
+            {GRAPH: (exported.folder / GRAPH).read()},
             samples,
             settings,
             init=parent.name if parent else None,
@@ -80,16 +100,16 @@ def train_net(
         )
 
 
-def _starting_shape(shape: AnyArchitecture, parent: registry.ModelFolder | None) -> AnyArchitecture:
+def _starting_shape(shape: AnyArchitecture, parent: ModelFolder | None) -> AnyArchitecture:
     """That of the weights which training starts from, before any pruning."""
     if parent:
-        return architecture_from_json(parent.description["recipe"]["network"])
+        return architecture_from_json(parent.config.recipe["network"])
     if isinstance(shape, PrunedArchitecture):
         return Architecture(shape.trunk, shape.size, shape.taps, shape.width)
     return shape
 
 
-def _settings(preset: str | None, file: Url | None, parent: registry.ModelFolder | None) -> Recipe:
+def _settings(preset: str | None, file: Url | None, parent: ModelFolder | None) -> Recipe:
     """A model to start from fixes the architecture, and passes on its terms."""
     base = preset_named(PRESETS, preset or ("finetune" if parent else "tuned"))
     if parent is None:

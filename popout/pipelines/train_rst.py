@@ -1,14 +1,15 @@
 """From images and masks to an RST model's folder."""
 
 import dataclasses
+import logging
+from collections.abc import Callable
 from typing import Any
 
-from popout.models import registry
+from popout.models.config import FOREST, GRAPH
+from popout.models.registry import find_network
 from popout.models.rst import RstModel, proposal_network
-from popout.models.source import find_network
 from popout.ops.rst.settings import Features, Inference
-from popout.progress import Say
-from popout.storage.location import Location, Url, storage_errors
+from popout.storage.location import Location, Url
 from popout.storage.tables import read_arrays
 from popout.training.recipe import apply_overrides, preset_named
 from popout.training.rst.patches import count_windows, fit_ranges, sample_patches
@@ -18,6 +19,8 @@ from popout.training.run import TrainingRun
 from popout.training.samples import STORED_SIDE, shard_samples
 from popout.training.scoring import Scored, score_maps
 from popout.training.stages import Stage
+
+logger = logging.getLogger(__name__)
 
 
 def train_rst(
@@ -29,27 +32,38 @@ def train_rst(
     network: Url = "default",
     workers: int | None = None,
     address: str | None = None,
-    say: Say = lambda line: None,
+    say: Callable[[str], None] | None = None,
+    verbose: bool = False,
 ) -> dict[str, Any]:
-    """Grow a forest on `data`, and make `out` a model that takes its proposals from `network`.
+    """Grow RST's forest. The same call again continues from the last shard or tree.
 
-    Returns the model's description. The same call again continues from the last shard or tree.
+    Args:
+        data: A folder or URL with `images/` and `masks/`, paired by stem.
+        out: Becomes the model's folder.
+        preset: The settings to start from: "paper", "trunk" or "quick".
+        recipe: A TOML file whose settings replace the preset's.
+        network: The network that makes the proposals.
+        workers: How many cores to use. By default all.
+        address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
+        say: Is called with each line of progress.
+        verbose: Report each stage too, on standard error if there is no `say`.
+
+    Returns:
+        The contents of the model's `model.json`.
     """
     parent = find_network(network)
     settings = apply_overrides(recipe, preset_named(PRESETS, preset))
     settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
     features = settings.features
     proposal_network(parent.graph, features)  # It may lack the maps that these features read.
-    run = TrainingRun.begin("rst", data, out, say)
-    stages = run.stages
 
-    with storage_errors(f"train into {run.out}"), run.on_ray(address, workers):
-        samples = run.samples(settings.data, STORED_SIDE)
+    with TrainingRun.begin("rst", data, out, say, verbose) as run, run.on_ray(address, workers):
+        stages, samples = run.stages, run.samples(settings.data, STORED_SIDE)
         proposer = run.network(parent)
         trunk = proposer if features.kind == "trunk" else None
-        say("sampling patches")
-        census = stages.run("census", count_windows, samples, features.scales, say=say)
-        ranges = stages.run("ranges", fit_ranges, samples, features, trunk, say=say)
+        logger.info("sampling patches")
+        census = stages.run("census", count_windows, samples, features.scales)
+        ranges = stages.run("ranges", fit_ranges, samples, features, trunk)
         patches = stages.run(
             "patches",
             sample_patches,
@@ -59,31 +73,30 @@ def train_rst(
             features,
             trunk,
             settings.patches,
-            say=say,
         )
         for kind, count in patches.result["patches"].items():
             if count < (quota := getattr(settings.patches, kind)):
-                say(
+                logger.info(
                     f"short of {kind} patches: the masks hold {count:,}, and the quota is {quota:,}"
                 )
-        say(f"growing {settings.forest.trees} trees")
-        trees = stages.run("trees", grow_trees, patches, settings.forest, say=say)
+        logger.info(f"growing {settings.forest.trees} trees")
+        trees = stages.run("trees", grow_trees, patches, settings.forest)
         forest = stages.run("forest", store_forest, trees, ranges)
-        say("scoring the validation images")
+        logger.info("scoring the validation images")
         scores = stages.run(
-            "scores", _score, samples, proposer, forest, features, settings.inference, say=say
+            "scores", _score, samples, proposer, forest, features, settings.inference
         )
         return run.publish(
             {
-                registry.GRAPH: parent.graph,
-                registry.FOREST: (forest.folder / registry.FOREST).read(),
+                GRAPH: parent.graph,
+                FOREST: (forest.folder / FOREST).read(),
             },
             samples,
             settings,
             "features",
             "inference",
             network=parent.name,
-            architecture=parent.architecture,
+            architecture=parent.config.architecture,
             patches=patches.result["patches"],
             features=patches.result["features"],
             **forest.result,
@@ -98,14 +111,12 @@ def _score(
     forest: Stage,
     features: Features,
     inference: Inference,
-    *,
-    say: Say,
 ) -> dict[str, dict[str, float]]:
     def predict(file: str) -> Scored:
-        graph = (network.folder / registry.GRAPH).read()
-        arrays = read_arrays(forest.folder / registry.FOREST)
+        graph = (network.folder / GRAPH).read()
+        arrays = read_arrays(forest.folder / FOREST)
         model = RstModel(proposal_network(graph, features), arrays, features, inference)
         for _, image, mask in shard_samples(samples.folder / file):
             yield model.detect(image).stages(), mask
 
-    return score_maps(predict, samples, say)
+    return score_maps(predict, samples)

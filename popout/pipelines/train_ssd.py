@@ -2,16 +2,17 @@
 
 import dataclasses
 import json
+import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from popout.executors.devices import Device, check_device
-from popout.models import registry
-from popout.models.source import find_network
-from popout.models.ssd import Trunk
-from popout.progress import Say
-from popout.storage.location import Url, storage_errors
+from popout.models.config import FUSION, GRAPH, HEAD
+from popout.models.registry import ModelFolder, find_network
+from popout.models.ssd import open_trunk, trunk_tokens
+from popout.storage.location import Url
 from popout.training.recipe import apply_overrides, preset_named
 from popout.training.run import TrainingRun, require_torch
 from popout.training.samples import STORED_SIDE
@@ -19,6 +20,8 @@ from popout.training.ssd.patches import cache_tokens, extract_proposals, sample_
 from popout.training.ssd.recipe import PRESETS
 from popout.training.ssd.refinement import fit_fusion, score, store_maps
 from popout.training.stages import Stage
+
+logger = logging.getLogger(__name__)
 
 
 def train_ssd(
@@ -31,12 +34,25 @@ def train_ssd(
     workers: int = 1,
     device: Device = "auto",
     address: str | None = None,
-    say: Say = lambda line: None,
+    say: Callable[[str], None] | None = None,
+    verbose: bool = False,
 ) -> dict[str, Any]:
-    """Train the shape network on `data`, and make `out` a model folder. Returns its description.
+    """Train SSD's shape network. The same call again continues from the last shard or epoch.
 
-    It shares the trunk of `network`, unless the recipe names a backbone. The same call again
-    continues from the last shard or epoch.
+    Args:
+        data: A folder or URL with `images/` and `masks/`, paired by stem.
+        out: Becomes the model's folder.
+        preset: The settings to start from, such as "ssd-hs", "ssd" or "paper".
+        recipe: A TOML file whose settings replace the preset's.
+        network: The network whose trunk is shared, unless the recipe names a backbone.
+        workers: Ray Train workers, which share the cores and multiply the batch.
+        device: "cpu", "cuda", or "auto" to take usable GPUs if they are there.
+        address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
+        say: Is called with each line of progress.
+        verbose: Report each stage too, on standard error if there is no `say`.
+
+    Returns:
+        The contents of the model's `model.json`.
     """
     require_torch()
     check_device(device)
@@ -45,29 +61,28 @@ def train_ssd(
     parent = None if shape.backbone else find_network(network)
     if parent:
         settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
-    run = TrainingRun.begin("ssd", data, out, say)
 
     from popout.training.fitting import fit
     from popout.training.ssd.task import ShapeTask, export, export_backbone, store_start
 
-    stages = run.stages
-    with storage_errors(f"train into {run.out}"):
+    with TrainingRun.begin("ssd", data, out, say, verbose) as run:
+        stages = run.stages
         trunk = run.network(parent) if parent else None
         if shape.form == "roi" and not parent:
             trunk = stages.run("backbone", export_backbone, shape.backbone, shape.size)
         tokens_shape = _tokens_shape(trunk, parent)
         start = stages.run("start", store_start, shape, tokens_shape[1], schedule.seed)
         with run.on_ray(address):
-            team = run.team(workers, device)
+            resources = run.request_workers(workers, device)
             samples = run.samples(settings.data, STORED_SIDE)
             proposals = tokens = fusion = None
             if shape.output != "fcn":
-                say("extracting proposals")
+                logger.info("extracting proposals")
                 proposals = stages.run(
-                    "proposals", extract_proposals, samples, empty, settings.search, say=say
+                    "proposals", extract_proposals, samples, empty, settings.search
                 )
             if trunk:
-                say("caching the trunk's features")
+                logger.info("caching the trunk's features")
                 tokens = stages.run(
                     "tokens",
                     cache_tokens,
@@ -76,9 +91,8 @@ def train_ssd(
                     trunk,
                     bool(parent),
                     tokens_shape[1],
-                    say=say,
                 )
-            say("sampling patches")
+            logger.info("sampling patches")
             patches = stages.run(
                 "patches",
                 sample_patches,
@@ -87,13 +101,12 @@ def train_ssd(
                 proposals,
                 settings.patches,
                 shape.side,
-                say=say,
             )
             if proposals and patches.result["patches"] < settings.patches.count:
-                say(f"short of patches: these images give {patches.result['patches']:,}")
+                logger.info(f"short of patches: these images give {patches.result['patches']:,}")
             task = ShapeTask(samples, patches, tokens, tokens_shape, start, shape, schedule)
-            fitted = stages.run("fit", fit, task, workers, team=team, say=say)
-            say("exporting, and scoring the validation images")
+            fitted = stages.run("fit", fit, task, workers, resources=resources)
+            logger.info("exporting, and scoring the validation images")
             head = stages.run("export", export, task, fitted)
             maps = stages.run(
                 "maps",
@@ -104,17 +117,16 @@ def train_ssd(
                 head,
                 shape,
                 settings.inference.boxes,
-                say=say,
             )
             if settings.inference.refine:
-                fusion = stages.run("fusion", fit_fusion, samples, maps, say=say)
-            scores = stages.run("scores", score, samples, maps, fusion, say=say)
+                fusion = stages.run("fusion", fit_fusion, samples, maps)
+            scores = stages.run("scores", score, samples, maps, fusion)
 
-        files = {registry.HEAD: (head.folder / registry.HEAD).read()}
+        files = {HEAD: (head.folder / HEAD).read()}
         if trunk:
-            files[registry.GRAPH] = (trunk.folder / registry.GRAPH).read()
+            files[GRAPH] = (trunk.folder / GRAPH).read()
         if fusion:
-            files[registry.FUSION] = json.dumps(fusion.result).encode()
+            files[FUSION] = json.dumps(fusion.result).encode()
         return run.publish(
             files,
             samples,
@@ -123,18 +135,18 @@ def train_ssd(
             "search",
             "inference",
             network=parent.name if parent else None,
-            architecture=parent.architecture if parent else None,
+            architecture=parent.config.architecture if parent else None,
             patches=patches.result["patches"],
             patch_mae=fitted.result["validation"]["patch_mae"],
             validation=scores.result,
         )
 
 
-def _tokens_shape(trunk: Stage | None, parent: registry.ModelFolder | None) -> tuple[int, int]:
+def _tokens_shape(trunk: Stage | None, parent: ModelFolder | None) -> tuple[int, int]:
     """How many tokens the head reads, and of how many channels: a shared trunk's last block."""
     if not trunk:
         return 0, 0
-    network = Trunk((trunk.folder / registry.GRAPH).read(), shared=bool(parent))
-    tokens, channels = network.tokens(np.zeros((1, 1, 3), np.uint8)).shape
-    shape = parent.architecture if parent else None
+    network = open_trunk((trunk.folder / GRAPH).read(), shared=bool(parent))
+    tokens, channels = trunk_tokens(network, np.zeros((1, 1, 3), np.uint8)).shape
+    shape = parent.config.architecture if parent else None
     return tokens, channels // (len(shape["taps"]) if shape else 1)

@@ -13,7 +13,7 @@ BYTES_NAMES = ("image", "img", "jpg", "jpeg", "png", "webp", "bytes", "imagebyte
 
 
 def plain(name: str) -> str:
-    """`Image URL`, `image_url` and `imageUrl` are one name."""
+    """Normalise a column's name, so that `Image URL`, `image_url` and `imageUrl` are one."""
     return "".join(filter(str.isalnum, name.lower()))
 
 
@@ -23,8 +23,11 @@ class Columns:
 
     image: str | None = None
     key: str | None = None
+    name: str | None = None
+    """The key column of an OUT's first run. It goes on naming the images in Parquet files."""
 
     def image_among(self, names: Sequence[str], usual: Sequence[str], table: str) -> str | None:
+        """Find the column of images that the user named, or else the one with a `usual` name."""
         wanted = [plain(self.image)] if self.image else usual
         found = [name for name in names if plain(name) in wanted]
         if len(found) > 1:
@@ -33,11 +36,13 @@ class Columns:
             )
         return found[0] if found else None
 
-    def key_among(self, names: Sequence[str], table: str) -> str | None:
-        wanted = [plain(self.key)] if self.key else ["key", "id"]
-        found = next((name for usual in wanted for name in names if plain(name) == usual), None)
-        if self.key and not found:
-            raise PopoutError(
-                f'{table} has no column "{self.key}". It has: {", ".join(names) or "no header"}.'
-            )
-        return found
+
+def find_key(given: str | None, names: Sequence[str], table: str) -> str | None:
+    """Find the column of keys that the user named, or else a usual one if there is any."""
+    wanted = [plain(given)] if given else ["key", "id"]
+    found = next((name for usual in wanted for name in names if plain(name) == usual), None)
+    if given and not found:
+        raise PopoutError(
+            f'{table} has no column "{given}". It has: {", ".join(names) or "no header"}.'
+        )
+    return found

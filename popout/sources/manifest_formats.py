@@ -1,4 +1,4 @@
-"""Lists of paths or URLs: text, CSV and Parquet."""
+"""Parsing manifests: text, CSV and Parquet."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from popout.errors import PopoutError
 from popout.ops import formats
-from popout.sources.columns import PATH_NAMES, Columns, plain
+from popout.sources.columns import PATH_NAMES, Columns, find_key, plain
 
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 Entry = tuple[str, str | None]
@@ -29,7 +29,7 @@ def text_entries(file: IO[bytes], name: str, columns: Columns) -> Iterator[Entry
         start, delimiter, header = _find_header(leading, columns)
         body = itertools.chain(leading[start:], lines)
         column = columns.image_among(header, PATH_NAMES, name)
-        key = columns.key_among(header, name)
+        key = find_key(columns.key, header, name)
         if columns.image and not column:
             raise PopoutError(f'{name} has no header with a column "{columns.image}".')
         if not column:
@@ -64,7 +64,7 @@ def _find_header(lines: list[str], columns: Columns) -> tuple[int, str, list[str
 
 
 def names_a_file(text: str) -> bool:
-    return "://" in text or formats.suffix(text) in formats.IMAGE_SUFFIXES
+    return "://" in text or formats.has_image_suffix(text)
 
 
 def _cells(
@@ -106,7 +106,7 @@ def _refuse_unnamed_columns(leading: list[str], name: str) -> None:
         if min(map(len, rows), default=0) > 1 and (
             mark == "\t"
             or formats.suffix(name) in (".csv", ".tsv")
-            or any(formats.suffix(cell) in formats.IMAGE_SUFFIXES for cell in rows[0][:-1])
+            or any(formats.has_image_suffix(cell) for cell in rows[0][:-1])
         ):
             raise PopoutError(
                 f"{name} has several columns, and none is headed path or url. "
@@ -118,7 +118,7 @@ def parquet_entries(file: IO[bytes], name: str, columns: Columns) -> Iterator[En
     table = pq.ParquetFile(file)
     names = table.schema_arrow.names
     text = [field.name for field in table.schema_arrow if not pa.types.is_nested(field.type)]
-    column, key = columns.image_among(text, PATH_NAMES, name), columns.key_among(names, name)
+    column, key = columns.image_among(text, PATH_NAMES, name), find_key(columns.key, names, name)
     if column is None:
         raise PopoutError(
             f"{name} has no column of images, paths or URLs. "

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from popout.errors import PopoutError
@@ -24,9 +24,13 @@ class Pairing:
     without_image: list[str]
 
 
-def pair_by_stem(images: Location, masks: Location) -> Pairing:
-    """Pair `cat.jpg`, `cat.png` or `cat.jpg.png` with the mask `cat.png`."""
-    left, right = _by_stem(images), _by_stem(masks)
+def pair_by_stem(images: Location, masks: Location, aliases: Mapping[str, str] = {}) -> Pairing:
+    """Pair `cat.jpg`, `cat.png` or `cat.jpg.png` with the mask `cat.png`.
+
+    `aliases` gives the true name of any image that is stored under another. Such an image takes
+    the place of a file that has that name.
+    """
+    left, right = _by_stem(images, aliases), _by_stem(masks, {})
     pairs = []
     for stem in sorted(left.keys() & right.keys()):
         for folder, files in ((images, left[stem]), (masks, right[stem])):
@@ -47,19 +51,13 @@ def pair_by_stem(images: Location, masks: Location) -> Pairing:
     )
 
 
-def some_of(names: Sequence[str], most: int = 10) -> str:
-    """A list that is short enough for a message."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
-
-
-def _by_stem(folder: Location) -> dict[str, list[File]]:
-    stems = defaultdict(list)
+def _by_stem(folder: Location, aliases: Mapping[str, str]) -> dict[str, list[File]]:
+    stems, displaced = defaultdict(list), set(aliases.values())
     for file in folder.files():
-        stem = file.path
-        while formats.suffix(stem) in formats.IMAGE_SUFFIXES:
+        stem = name = aliases.get(file.path, file.path)
+        while formats.has_image_suffix(stem):
             stem = posixpath.splitext(stem)[0]
-        if stem != file.path and not formats.is_clutter(file.path):
+        if stem != name and file.path not in displaced and not formats.is_clutter(file.path):
             stems[stem].append(file)
     if not stems:
         raise PopoutError(

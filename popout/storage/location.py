@@ -5,11 +5,12 @@ import json
 import os
 import posixpath
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
@@ -23,10 +24,6 @@ Result = TypeVar("Result")
 
 REQUESTS = 16
 """How many requests one process keeps in flight."""
-UNREADABLE = -1
-"""The size of a file or folder that cannot be looked at."""
-FORBIDDEN = "forbidden"
-"""Its version, if that is for want of permission: it may well be there."""
 
 _S3_OPTIONS = {
     "use_listings_cache": False,  # It goes stale as soon as another worker writes.
@@ -40,8 +37,11 @@ class File(NamedTuple):
     """A listed file. It has changed when its size or version has."""
 
     path: str
-    size: int
-    version: str
+    """A folder that cannot be listed ends in a slash."""
+    size: int | None
+    version: str | None
+    unavailable: Literal["forbidden", "dangling"] | None = None
+    """Why it cannot be looked at: for want of permission, or as a link that leads nowhere."""
 
 
 @dataclass(frozen=True)
@@ -104,14 +104,34 @@ class Location:
     def exists(self) -> bool:
         return self.details() is not None
 
-    def read(self, most: int | None = None) -> bytes:
-        return bytes(self.fs.cat_file(self.path, end=most))
+    def stat(self) -> File | None:
+        """Look up what a listing would say of this file, or return None if nothing is here."""
+        if not self.is_local:
+            return as_file(self.name, details) if (details := self.details()) else None
+        try:
+            return _local_file(self.name, os.stat(self.path))
+        except (FileNotFoundError, NotADirectoryError):
+            return File(self.name, None, None, "dangling") if os.path.islink(self.path) else None
+
+    def is_dangling(self) -> bool:
+        """Tell whether this path is, or goes through, a link that leads nowhere."""
+        path = self.path
+        while self.is_local and not os.path.lexists(path):
+            path = posixpath.dirname(path)
+        return self.is_local and not os.path.exists(path)
+
+    def read(self, limit: int | None = None) -> bytes:
+        """Read the file, or its first `limit` bytes."""
+        if not self.is_local:
+            return bytes(self.fs.cat_file(self.path, end=limit))
+        with open(self.path, "rb") as file:
+            return file.read(limit)
 
     def read_json(self) -> Any:
         return json.loads(self.read())
 
-    def write(self, data: bytes, scratch: "Location | None" = None) -> None:
-        """Store the whole file or none of it.
+    def write(self, data: bytes, scratch: "Location | None" = None) -> str | None:
+        """Store the whole file or none of it. Returns its version, if that comes at no cost.
 
         An object store does that by itself. On a disk the bytes are first made durable under
         another name, in `scratch` or else beside the file.
@@ -119,8 +139,8 @@ class Location:
         if not self.is_local:
             if not self._is_s3:  # There it would be a request, and would create a mistyped bucket.
                 self.fs.makedirs(self.parent.path, exist_ok=True)
-            self.fs.pipe_file(self.path, data)
-            return
+            answer = self.fs.pipe_file(self.path, data)
+            return answer["ETag"].strip('"') if self._is_s3 and answer else None
         partial = (scratch or self.parent) / f".{uuid.uuid4().hex}.partial"
         for folder in (self.parent.path, partial.parent.path):
             if not os.path.isdir(folder):
@@ -130,10 +150,12 @@ class Location:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+                version = _local_file(self.name, os.fstat(file.fileno())).version
             os.replace(partial.path, self.path)
         except BaseException:
             partial.remove()
             raise
+        return version
 
     def write_json(self, value: Any, scratch: "Location | None" = None) -> None:
         self.write(json.dumps(value, indent=2).encode() + b"\n", scratch)
@@ -151,9 +173,7 @@ class Location:
             while self.is_local and (name := posixpath.dirname(name)):
                 folders.add(name)
 
-        for _ in concurrently(
-            remove, [file.path for file in self.files()] if names is None else names
-        ):
+        for _ in prefetch(remove, [file.path for file in self.files()] if names is None else names):
             pass
         for folder in sorted(folders, reverse=True):
             with contextlib.suppress(OSError):
@@ -201,6 +221,10 @@ def as_file(path: str, details: dict[str, Any]) -> File:
     return File(path, details["size"] or 0, version)
 
 
+def _local_file(path: str, status: os.stat_result) -> File:
+    return File(path, status.st_size, str(status.st_mtime))
+
+
 def _walk(folder: str, prefix: str, ancestors: frozenset[str], recursive: bool) -> Iterator[File]:
     """Unlike fsspec's walk, this streams, follows links, and reports what it cannot look into."""
     real = os.path.realpath(folder)
@@ -216,24 +240,34 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str], recursive: bool) 
                         _walk(entry.path, path, ancestors | {real}, True) if recursive else ()
                     )
                 elif (status := entry.stat()) and entry.is_file():
-                    yield File(path, status.st_size, str(status.st_mtime))
+                    yield _local_file(path, status)
             except OSError as error:
                 if isinstance(error, PermissionError):
-                    yield File(path, UNREADABLE, FORBIDDEN)
+                    yield File(path, None, None, "forbidden")
                 elif entry.is_symlink():
-                    yield File(path, UNREADABLE, "")
+                    yield File(path, None, None, "dangling")
                 elif not isinstance(error, FileNotFoundError):
                     raise
 
 
-def concurrently(
-    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4 * REQUESTS
+def prefetch(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    ahead: int = 4 * REQUESTS,
+    threads: int = REQUESTS,
 ) -> Iterator[Result]:
-    """`map` with overlapping requests, and no more than `ahead` results in memory."""
-    remaining = iter(items)
-    with ThreadPoolExecutor(REQUESTS) as pool:
-        while group := list(islice(remaining, ahead)):
-            yield from pool.map(function, group)
+    """Map in order on threads, which work on up to `ahead` items after the last one returned."""
+    if not ahead:
+        yield from map(function, items)
+        return
+    remaining, pool = iter(items), ThreadPoolExecutor(threads)
+    try:
+        begun = deque(pool.submit(function, item) for item in islice(remaining, ahead))
+        while begun:
+            begun.extend(pool.submit(function, item) for item in islice(remaining, 1))
+            yield begun.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def is_storage_failure(error: BaseException) -> bool:

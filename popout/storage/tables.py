@@ -13,11 +13,17 @@ from popout.errors import PopoutError
 from popout.storage.location import Location
 
 
+class DamagedFileError(PopoutError):
+    """A file that popout stored can no longer be parsed."""
+
+
 def read_table(file: Location, columns: list[str] | None = None) -> pa.Table:
+    """Read a Parquet file, or these columns of it."""
+    data = pa.BufferReader(file.read())
     try:
-        return pq.ParquetFile(pa.BufferReader(file.read())).read(columns, use_threads=False)
-    except pa.ArrowInvalid as error:
-        raise PopoutError(
+        return pq.ParquetFile(data).read(columns, use_threads=False)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise DamagedFileError(
             f"{file} is damaged. Delete it, and what it held is computed again."
         ) from error
 

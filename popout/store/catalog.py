@@ -1,36 +1,119 @@
-"""A source's inputs, held on local disk until they are planned."""
+"""The inputs, the stored rows and the files in OUT, side by side in a temporary database.
+
+DuckDB joins them in bounded memory, and spills to disk beyond that.
+"""
 
 import itertools
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
+import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from popout.sources.inputs import INPUT_SCHEMA, UNLISTED, Input, as_table
-from popout.store.spill import Spill
+from popout.sources.base import Input, printable
+from popout.storage.location import File
+from popout.store import format1
+from popout.store.journal import Journal
 
-LISTED_SCHEMA = INPUT_SCHEMA.append(pa.field("order", pa.int64()))
-_BATCH = 2**17
+INPUTS = pa.schema(
+    dict.fromkeys(Input._fields, pa.string())
+    | {"size": pa.int64(), "origin": pa.binary(), "offset": pa.int64()}
+    | {"needs_sniffing": pa.bool_()}
+)
+_FILES = pa.schema({"name": pa.string(), "size": pa.int64(), "version": pa.string()})
+_STORED = (
+    *("path", "key", "status", "error", "model", "weights", "input_size", "input_version"),
+    *("origin_offset", "products", "run", "checked", "corrected", "replacing", "unusable"),
+)
+_BATCH = 2**16
+_STAMPS = "hash(name) AS name, hash(concat_ws('/', name, size, version)) AS stamp"
 
 
-@dataclass
-class Listing:
-    """The spill has a group for each batch. `order` is an input's place in the listing."""
+class Catalog:
+    """Holds these tables:
 
-    spill: Spill
-    inputs: int = 0
-    passed_over: int = 0
-    unlisted: str | None = None
-    """An archive or folder that could not be listed to its end, if there was one."""
+    listed    an `Input` a row, and its `position` in the listing
+    stored    a row's small columns, its `bucket`, its `base` path without a `~2`, and its
+              number of `files`, which is null in format 1
+    recorded  the `path` of each file's row, with hashes of its `name`, and of its `stamp`:
+              name, size and version
+    present   the same two hashes for each file that is in OUT
+    """
 
-    def extend(self, found: Iterable[Input | None]) -> None:
-        remaining = iter(found)
-        while batch := list(itertools.islice(remaining, _BATCH)):
-            inputs = [item for item in batch if item is not None]
-            order = pa.arange(self.inputs, self.inputs + len(inputs))
-            self.spill.add(as_table(inputs).append_column("order", order), self.inputs)
+    def __init__(self, workspace: Path) -> None:
+        settings: dict[str, Any] = {
+            "memory_limit": "320MB",
+            "threads": 2,
+            "temp_directory": str(workspace / "catalog"),
+            "autoinstall_known_extensions": False,
+            "preserve_insertion_order": False,
+        }
+        self._db = duckdb.connect(config=settings)
+        self._db.execute("SET enable_progress_bar = false")
+        self.inputs = self.skipped = self.buckets = 0
+
+    def close(self) -> None:
+        self._db.close()
+
+    def execute(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        """Run a statement, and return its rows."""
+        return self._db.execute(sql, parameters or None).fetchall()
+
+    def value(self, sql: str, **parameters: Any) -> Any:
+        """Run a query, and return its first value, or None if it has no row."""
+        return next((row[0] for row in self.execute(sql, **parameters)), None)
+
+    def batches(self, sql: str) -> Iterator[pa.Table]:
+        """Stream a query's rows. No other statement may run meanwhile."""
+        for batch in self._db.sql(sql).to_arrow_reader(_BATCH):
+            yield pa.table(batch)
+
+    def load_inputs(self, found: Iterable[Input | None]) -> None:
+        """Fill `listed`, and count each None as a skipped file."""
+        for number, batch in enumerate(_batched(found)):
+            inputs = _as_table([item for item in batch if item], INPUTS)
+            position = pa.arange(self.inputs, self.inputs + len(inputs))
+            self.add("listed", number, inputs.append_column("position", position))
             self.inputs += len(inputs)
-            self.passed_over += len(batch) - len(inputs)
-            self.unlisted = next(
-                (item.path for item in inputs if item.version == UNLISTED), self.unlisted
-            )
+            self.skipped += len(batch) - len(inputs)
+
+    def load_rows(self, journal: Journal, rewrite: bool = False) -> None:
+        """Compact the journal, and fill `stored` and `recorded` afresh."""
+        self.buckets = journal.compact(self.inputs, rewrite)
+        for index in range(self.buckets):
+            rows = journal.bucket(index, self.buckets).combine_chunks()
+            base = format1.as_now_spelled(pc.replace_substring_regex(rows["path"], r"~\d+$", ""))
+            small = {name: rows[name] for name in _STORED}
+            small |= {"base": base, "files": pc.list_value_length(rows["files"])}
+            self.add("stored", index, pa.table(small), f"*, {index} AS bucket")
+            files = pc.list_flatten(rows["files"])
+            recorded = {name: pc.struct_field(files, name) for name in _FILES.names}
+            recorded["path"] = rows["path"].take(pc.list_parent_indices(rows["files"]))
+            self.add("recorded", index, pa.table(recorded), f"path, {_STAMPS}")
+
+    def load_files(self, files: Iterable[File]) -> None:
+        """Fill `present`."""
+        for number, batch in enumerate(_batched(files)):
+            rows = [(printable(file.path), file.size, file.version) for file in batch]
+            self.add("present", number, _as_table(rows, _FILES), _STAMPS)
+
+    def add(self, name: str, number: int, part: pa.Table, columns: str = "*") -> None:
+        """Add a part to a table. Part 0 starts it afresh."""
+        into = f"INSERT INTO {name}" if number else f"CREATE OR REPLACE TABLE {name} AS"
+        self._db.register("part", part)
+        self._db.execute(f"{into} SELECT {columns} FROM part")
+        self._db.unregister("part")
+
+
+def _batched(items: Iterable[Any]) -> Iterator[list[Any]]:
+    """Yield lists of the items. The first is yielded even if it is empty."""
+    remaining = iter(items)
+    yield list(itertools.islice(remaining, _BATCH))
+    while batch := list(itertools.islice(remaining, _BATCH)):
+        yield batch
+
+
+def _as_table(rows: list[Any], schema: pa.Schema) -> pa.Table:
+    return pa.table(list(zip(*rows, strict=True)), schema=schema) if rows else schema.empty_table()

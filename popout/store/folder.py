@@ -1,39 +1,68 @@
 """The folder that a run writes: its layout, its record, and who may continue it."""
 
+import contextlib
 import functools
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+
+import msgspec
 
 from popout.errors import PopoutError
-from popout.models.registry import ModelFolder
-from popout.pipelines.run.products import FOLDERS, file_name
-from popout.sources.source import Source
-from popout.storage.location import Location
-from popout.storage.tables import read_table
+from popout.outputs.registry import FOLDERS
+from popout.sources.base import Source
+from popout.storage.location import File, Location
 from popout.store.journal import Journal
-from popout.store.schema import SCHEMA, named_files
 
-FORMAT = 1
+FORMAT = 2
 """The version of everything in OUT."""
-RECORD, REPORT, STATE = "run.json", "report.html", ".state"
-Record = dict[str, Any]
+RECORD, REPORT, STATE, SET_ASIDE = "run.json", "report.html", ".state", "set-aside"
 
 _MARKER = f"{STATE}/popout"
-_OWN_FOLDERS = (*FOLDERS, "results", STATE)
+_OWN_FOLDERS = (*FOLDERS.values(), "results", STATE, SET_ASIDE)
 _OWN_ENTRY = re.compile(
     rf"(?:^|(?<=/))(?=(?:{'|'.join(map(re.escape, _OWN_FOLDERS))})/|(?:run\.json|report\.html)$)"
 )
 
 
+class Settings(msgspec.Struct):
+    products: dict[str, str]
+    column: str | None
+    key_column: str | None
+    name_column: str | None = None
+    """The key column of the first run, which goes on naming the images in Parquet files."""
+
+
+class PastRun(msgspec.Struct):
+    started: str
+    images: int
+    seconds: float
+
+
+class RunRecord(msgspec.Struct):
+    """`run.json`: the latest run in a folder, and the rates of those that finished."""
+
+    format: int
+    popout: str
+    source: str
+    model: str
+    weights: str
+    settings: Settings
+    run: int
+    started: str
+    finished: str | None
+    tasks: int
+    history: list[PastRun]
+
+
 @dataclass(frozen=True)
-class Output:
+class OutputFolder:
     root: Location
 
     @property
     def journal(self) -> Journal:
-        return Journal(self.root / "results", self.root / STATE, SCHEMA)
+        return Journal(self.root / "results", self.root / STATE)
 
     @property
     def shards(self) -> Location:
@@ -47,31 +76,17 @@ class Output:
     def indexes(self) -> Location:
         return self.root / STATE / "indexes"
 
-    def record(self) -> Record | None:
-        """`run.json`, or None if no run has begun here."""
-        file = self.root / RECORD
-        if not file.exists():
-            return None
-        try:
-            record: Record = file.read_json()
-            newer = record["format"] > FORMAT or not record["popout"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise PopoutError(f"{file} is not popout's. Choose another folder.") from error
-        if newer:
-            raise PopoutError(
-                f"{self.root} was written by popout {record['popout']}. Upgrade popout to use it."
-            )
-        return record
+    def record(self) -> RunRecord | None:
+        """Read `run.json`, or its copy if it is lost. None means that no run has begun here."""
+        for file in (self.root / RECORD, self.root / STATE / RECORD):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                if data := file.read():
+                    return _parse_record(data, file)
+        return None
 
-    def existing_record(self) -> Record:
-        if (record := self.record()) is None:
-            raise PopoutError(
-                f"{self.root} holds no run. Give the OUT of a `popout run SOURCE OUT`."
-            )
-        return record
-
-    def store(self, record: Record) -> None:
-        (self.root / RECORD).write_json(record, self.journal.scratch)
+    def store(self, record: RunRecord) -> None:
+        for folder in (self.root, self.root / STATE):
+            (folder / RECORD).write_json(msgspec.to_builtins(record), self.journal.scratch)
 
     def prepare(self, source: Source) -> None:
         """Mark the folder as popout's, unless writing here would mix outputs with the inputs."""
@@ -89,7 +104,7 @@ class Output:
             marker.write(b"Later runs do not read this folder as input.\n", self.journal.scratch)
 
     def filter_for(self, source: Source) -> Callable[[str], bool]:
-        """Whether a path below the source is inside this folder, or is any other run's output."""
+        """Make the test of whether a path below the source is this or another run's output."""
         below = self.root.within(source.root)
         is_marked = functools.lru_cache(4096)(
             lambda folder: (source.root / (folder + _MARKER)).exists()
@@ -102,49 +117,29 @@ class Output:
 
         return is_output
 
-    def files(self) -> Iterator[str]:
-        """The masks, cut-outs and crops that are here."""
-        for folder in FOLDERS:
-            yield from (f"{folder}/{file.path}" for file in (self.root / folder).files())
-
-    def clear(self, record: Record) -> None:
-        """Remove what earlier runs wrote, and nothing else."""
-        for rows in self.journal.rows():
-            self.root.remove_files(named_files(rows)[0].to_pylist())
-        # A run that was cut off may have stored files and not yet their rows.
-        products = [
-            product
-            for product in record["settings"]["products"]
-            if product.split()[0] + "s" in FOLDERS
-        ]
-        for shard in self.shards.files():
-            self.root.remove_files(
-                file_name(product, path, suffix)
-                for path in read_table(self.shards / shard.path, ["path"])["path"].to_pylist()
-                for product in products
-                for suffix in ([".png", ".jpg"] if product.startswith("crop ") else [".png"])
-            )
-        self.journal.clear()
-        (self.root / REPORT).remove()
+    def files(self) -> Iterator[File]:
+        """List whatever is in the outputs' folders."""
+        for folder in FOLDERS.values():
+            for path, *details in (self.root / folder).files():
+                yield File(f"{folder}/{path}", *details)  # type: ignore[arg-type]
 
     def tidy(self) -> None:
         """Remove the working files of a run that is over."""
         self.shards.remove_files()
         self.journal.scratch.remove_files()
 
-    def check_continues(
-        self, record: Record, source: Source, model: ModelFolder, *, moved: bool, mixed: bool
-    ) -> None:
-        if record["source"] != str(source) and not moved:
+
+def _parse_record(data: bytes, file: Location) -> RunRecord:
+    try:
+        fields = json.loads(data)
+        if fields["format"] > FORMAT:
             raise PopoutError(
-                f"{self.root} holds results of {record['source']}, and this run reads {source}.\n"
-                "If the archive has moved, pass --source-moved. To start again, pass --overwrite."
+                f"{file} was written by popout {fields['popout']}. Upgrade popout to use it."
             )
-        if record["weights"] != model.weights and not mixed:
-            raise PopoutError(
-                f'{self.root} holds results of model "{record["model"]}" '
-                f"(weights {record['weights'][:8]}), "
-                f'and this run uses "{model.name}" (weights {model.weights[:8]}).\n'
-                "To keep the old rows and go on with the new model, pass --keep-old-rows. "
-                "To start again, pass --overwrite."
-            )
+        if fields["format"] == 1:
+            fields["settings"]["name_column"] = fields["settings"]["key_column"]
+        return msgspec.convert(fields, RunRecord)
+    except (ValueError, KeyError, TypeError) as error:
+        raise PopoutError(
+            f"{file} is not popout's. Choose another folder, or delete it if it is damaged."
+        ) from error

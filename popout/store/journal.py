@@ -1,156 +1,200 @@
 """The rows of a run: workers add files to a journal, and `results/` is derived from it.
 
 Each path has one current row, the newest. Rows lie in buckets by a hash of the path, so that no
-step needs more than one bucket in memory, and a bucket is replaced by a single write.
+step needs more than one bucket in memory. A bucket is a file in `results/`, and one in the
+ledger. That has the private columns, and remembers whose the files are if the results are lost.
 """
 
 import math
 import re
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from popout.storage.location import REQUESTS, Location, concurrently
-from popout.storage.tables import read_table, write_table
+from popout.errors import PopoutError
+from popout.storage.location import REQUESTS, Location, prefetch
+from popout.storage.tables import DamagedFileError, read_table, write_table
+from popout.store import format1
+from popout.store.schema import (
+    FAILED,
+    LEDGER,
+    OK,
+    PRIVATE,
+    RELEASED,
+    RESULTS,
+    ROWS,
+    SKIPPED,
+    conform,
+    with_columns,
+)
 from popout.store.spill import Spill
-
-SKIPPED = "passed"
-"""The status of a file that turned out not to be an image. Its row is kept out of `results/`."""
 
 BUCKET_ROWS = 2**17
 _BUCKET_BYTES = 64 * 2**20
-_BUCKET_FILE = re.compile(r"part-\d+-of-(\d+)\.parquet")
+_BUCKET_FILE = re.compile(r"part-(\d+)-of-(\d+)\.parquet")
 
 
 def bucket_of(paths: pa.ChunkedArray, count: int) -> NDArray[np.int64]:
-    """A repeat, `name~2`, falls in the bucket of `name`, where it is numbered."""
+    """Hash each path to its bucket. A repeat, `name~2`, falls in the bucket of `name`."""
     stems = pc.replace_substring_regex(paths, r"(~\d+)+$", "").cast(pa.binary()).to_pylist()
     return np.fromiter(map(zlib.crc32, stems), np.int64, len(stems)) % count
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """How many buckets there should be, and the files that are not yet part of them."""
+
+    count: int
+    entries: list[str]
+    """The journal's files, below the state folder."""
+    outgrown: list[tuple[int, int]]
+    """The index and count of each bucket from when there were fewer."""
 
 
 @dataclass(frozen=True)
 class Journal:
     results: Location
     state: Location
-    schema: pa.Schema
-    """It has at least `path`, `status` and `run`."""
 
     @property
     def scratch(self) -> Location:
         return self.state / "scratch"
 
-    @property
-    def _entries(self) -> Location:
-        return self.state / "journal"
-
-    @property
-    def _shelves(self) -> tuple[Location, Location]:
-        return self.results, self.state / SKIPPED
-
     def append(self, writer: str, rows: pa.Table) -> None:
-        write_table(self._entries / writer / f"{uuid.uuid4().hex}.parquet", rows, self.scratch)
+        """Store rows under the name of their writer."""
+        write_table(self.state / f"journal/{writer}/{uuid.uuid4().hex}.parquet", rows, self.scratch)
 
     def written_by(self, writer: str) -> pa.Table:
-        folder = self._entries / writer
-        return self._newest([read_table(folder / file.path) for file in folder.files()])
+        """Read the rows that this writer has appended since the last `compact`."""
+        folder = self.state / f"journal/{writer}"
+        return newest(*(self._read(folder / file.path) for file in folder.files()))
 
     def rows(self) -> Iterator[pa.Table]:
-        """Every current row, a bucket at a time. It changes nothing, so a run may be under way."""
-        count, loose = self._survey(0)
-        with self._sorted(loose, count) as spill:
-            for index in range(count):
-                yield self._newest([spill.read(index), self.bucket(index, count)])
+        """Yield every current row, a bucket at a time. A run may be under way."""
+        layout = self._survey(0)
+        with self._spill(layout) as spill:
+            for index in range(layout.count):
+                yield newest(spill.read(index), self.bucket(index, layout.count))
 
-    def compact(self, expected_rows: int = 0) -> int:
-        """Fold the journal into the buckets, and return their number. Safe to cut off."""
-        count, loose = self._survey(expected_rows)
-        with self._sorted(loose, count) as spill:
-            for index in spill.groups():
-                self.replace(
-                    index, count, self._newest([spill.read(index), self.bucket(index, count)])
-                )
-        for folder, names in loose.items():
-            folder.remove_files(names)
-        return count
+    def compact(self, expected_rows: int = 0, rewrite: bool = False) -> int:
+        """Fold the journal into the buckets, and return their number. It is safe to cut off.
+
+        With `rewrite`, even a bucket without new rows gets today's columns.
+        """
+        layout = self._survey(expected_rows)
+        with self._spill(layout) as spill:
+            for index in range(layout.count) if rewrite else spill.groups():
+                rows = newest(spill.read(index), self.bucket(index, layout.count))
+                self.replace(index, layout.count, rows)
+        for index, count in layout.outgrown:
+            for file in self._files(index, count):
+                file.remove()
+        self.state.remove_files(layout.entries)
+        return layout.count
 
     def bucket(self, index: int, count: int) -> pa.Table:
-        """A bucket's rows, apart from any that are still in the journal."""
-        return pa.concat_tables(
-            self._read(shelf / _bucket_name(index, count)) for shelf in self._shelves
+        """Read a bucket's rows, apart from any that are still in the journal."""
+        rows, ledger = map(self._read, self._files(index, count))
+        if not len(ledger):
+            return rows
+        places = pc.index_in(rows["path"], ledger["path"])
+        noted = ledger.select(["run", *PRIVATE]).take(
+            pc.if_else(pc.equal(ledger["run"].take(places), rows["run"]), places, None)
         )
+        private = {
+            name: pc.coalesce(noted[name], rows[name]) if noted["run"].null_count else noted[name]
+            for name in PRIVATE
+        }
+        alone = np.ones(len(ledger), bool)
+        alone[places.drop_null().to_numpy()] = False
+        hidden = ledger.filter(alone)
+        status = pc.if_else(pc.equal(hidden["status"], SKIPPED), SKIPPED, RELEASED)
+        parts = with_columns(rows, **private), with_columns(hidden, status=status)
+        return pa.concat_tables(parts)
 
     def replace(self, index: int, count: int, rows: pa.Table) -> None:
-        passed = pc.equal(rows["status"], SKIPPED)
-        for shelf, chosen in zip(self._shelves, (pc.invert(passed), passed), strict=True):
-            file = shelf / _bucket_name(index, count)
-            if (part := rows.filter(chosen)).num_rows:
+        """Store a bucket: first its ledger, and then its results."""
+        results, ledger = self._files(index, count)
+        shown = rows.filter(pc.is_in(rows["status"], pa.array([OK, FAILED])))
+        for file, part in ((ledger, conform(rows, LEDGER)), (results, conform(shown, RESULTS))):
+            if len(part):
                 write_table(file, part, self.scratch)
             else:
                 file.remove()
 
-    def clear(self) -> None:
-        self._entries.remove_files()
-        for shelf in self._shelves:
-            shelf.remove_files(
-                [file.path for file in shelf.files() if _BUCKET_FILE.fullmatch(file.path)]
-            )
+    def _files(self, index: int, count: int) -> tuple[Location, Location]:
+        name = f"part-{index:05}-of-{count:05}.parquet"
+        return self.results / name, self.state / f"ledger/{name}"
 
-    def _survey(self, expected_rows: int) -> tuple[int, dict[Location, list[str]]]:
-        """How many buckets there should be, and the files that are not one of them.
-
-        The number only grows, by doubling. The buckets of a smaller number are read as journal.
-        """
-        entries = [file for file in self._entries.files() if file.path.endswith(".parquet")]
-        shelved = [
-            (shelf, file, int(match[1]))
-            for shelf in self._shelves
-            for file in shelf.files()
+    def _survey(self, expected_rows: int) -> _Layout:
+        """Choose the number of buckets, which only grows, by doubling."""
+        entries = {
+            f"{folder}/{file.path}": file.size or 0
+            for folder in ("journal", SKIPPED)  # Format 1 had a folder for skipped files.
+            for file in (self.state / folder).files()
+            if file.path.endswith(".parquet")
+        }
+        buckets = {
+            (int(match[1]), int(match[2])): file.size or 0
+            for folder in (self.state / "ledger", self.results)
+            for file in folder.files()
             if (match := _BUCKET_FILE.fullmatch(file.path))
-        ]
-        size = sum(file.size for file in entries) + sum(file.size for _, file, _ in shelved)
-        needed = max(
-            1, expected_rows / BUCKET_ROWS, size / _BUCKET_BYTES, *(of for *_, of in shelved)
-        )
+        }
+        size = sum(entries.values()) + sum(buckets.values())
+        needed = max(1, expected_rows / BUCKET_ROWS, size / _BUCKET_BYTES, *(n for _, n in buckets))
         count = 2 ** math.ceil(math.log2(needed))
-        loose = {self._entries: [file.path for file in entries]}
-        for shelf, file, of in shelved:
-            if of != count:
-                loose.setdefault(shelf, []).append(file.path)
-        return count, loose
+        return _Layout(count, list(entries), [pair for pair in buckets if pair[1] != count])
 
-    def _sorted(self, loose: dict[Location, list[str]], count: int) -> Spill:
-        spill, held, size = Spill(self.schema), [], 0
-        for folder, names in loose.items():
-            ahead = REQUESTS if folder == self._entries else 1
-            for number, table in enumerate(
-                concurrently(self._read, (folder / name for name in names), ahead), 1
-            ):
+    def _spill(self, layout: _Layout) -> Spill:
+        """Sort the rows of the journal and of outgrown buckets into today's buckets."""
+        spill, held, size = Spill(ROWS), [], 0
+        entries = [partial(self._read, self.state / name) for name in layout.entries]
+        outgrown = [partial(self.bucket, *pair) for pair in layout.outgrown]
+        reads: list[Callable[[], pa.Table]]
+        for reads, ahead in ((entries, REQUESTS), (outgrown, 0)):  # type: ignore[assignment]
+            for number, table in enumerate(prefetch(lambda read: read(), reads, ahead), 1):
                 held.append(table)
                 size += table.get_total_buffer_size()
-                if size > _BUCKET_BYTES or len(held) == 1000 or number == len(names):
+                if size > _BUCKET_BYTES or len(held) == 1000 or number == len(reads):
                     rows, held, size = pa.concat_tables(held), [], 0
-                    spill.scatter(rows, bucket_of(rows["path"], count))
+                    spill.scatter(rows, bucket_of(rows["path"], layout.count))
         return spill
 
     def _read(self, file: Location) -> pa.Table:
+        """Read rows of any format. What a damaged working file held is computed again."""
         try:
-            return read_table(file).cast(self.schema)
-        except FileNotFoundError:
-            return self.schema.empty_table()
+            table = read_table(file)
+        except (FileNotFoundError, DamagedFileError) as error:
+            if isinstance(error, DamagedFileError) and file.parent == self.results:
+                raise
+            return ROWS.empty_table()
+        if not {"path", "status", "run"} <= set(table.column_names) <= set(ROWS.names):
+            raise PopoutError(
+                f"{file} has other columns than this popout writes. "
+                "Move it away, or upgrade popout if a newer one wrote it."
+            )
+        rows = conform(table, ROWS)
+        return rows if "files" in table.column_names else format1.upgrade_rows(rows)
 
-    def _newest(self, tables: list[pa.Table]) -> pa.Table:
-        """Runs are numbered, so clocks play no part. Within a run, the earlier table wins."""
-        rows = pa.concat_tables([self.schema.empty_table(), *tables]).combine_chunks()
-        order = pc.sort_indices(rows, [("path", "ascending"), ("run", "descending")])
-        paths = rows["path"].take(order).combine_chunks()
-        return rows.take(order.take(pc.index_in(paths.unique(), paths)))
 
+def newest(*tables: pa.Table) -> pa.Table:
+    """Keep each path's newest row. Runs are numbered, so clocks play no part.
 
-def _bucket_name(index: int, count: int) -> str:
-    return f"part-{index:05}-of-{count:05}.parquet"
+    Within a run the earlier table wins, unless all that it has left is a released row.
+    """
+    rows = pa.concat_tables([ROWS.empty_table(), *tables]).combine_chunks()
+    keys = {
+        "path": rows["path"],
+        "age": pc.negate(pc.coalesce(rows["checked"], rows["run"])),
+        "released": pc.equal(rows["status"], RELEASED),
+    }
+    order = pc.sort_indices(pa.table(keys), [(name, "ascending") for name in keys])
+    paths = rows["path"].take(order).combine_chunks()
+    return rows.take(order.take(pc.index_in(paths.unique(), paths)))

@@ -1,248 +1,219 @@
-"""Deciding which inputs need work, a bucket at a time, and cutting that work into shards."""
+"""Deciding which inputs need work, and cutting that work into shards."""
 
-import json
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import logging
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from popout.pipelines.run.products import Products
-from popout.sources.inputs import INPUT_SCHEMA, UNLISTED, Input
-from popout.storage.location import FORBIDDEN, UNREADABLE, concurrently
+from popout.outputs.registry import Outputs, parse_outputs
+from popout.sources.base import Input, printable
+from popout.storage.location import prefetch
 from popout.storage.tables import write_table
-from popout.store.catalog import LISTED_SCHEMA, Listing
-from popout.store.folder import Output
-from popout.store.journal import SKIPPED, bucket_of
-from popout.store.schema import FAILED, OK, SCHEMA, Outcomes, named_files, outcomes
+from popout.storage.urls import without_secrets
+from popout.store.catalog import INPUTS, Catalog
+from popout.store.folder import OutputFolder
+from popout.store.journal import Journal, newest
+from popout.store.schema import FAILED, OK, RELEASED, ROWS, RowCounts, with_columns
 from popout.store.spill import Spill
 
-Flags = NDArray[np.bool_]
+logger = logging.getLogger(__name__)
 
-TASK_SCHEMA = pa.schema(
+TASKS = pa.schema(
     [
-        *LISTED_SCHEMA,
-        pa.field("stored", pa.struct(SCHEMA)),  # The input's present row, if it has one.
-        pa.field("unchanged", pa.bool_()),  # That row is of these very bytes.
-        pa.field("incomplete", pa.bool_()),  # A file that the row names is gone.
+        *INPUTS,
+        ("position", pa.int64()),
+        ("seconds", pa.float64()),  # A rough cost on one core.
+        ("unchanged", pa.bool_()),  # The listing says that the row is of these very bytes.
+        ("files_changed", pa.bool_()),  # One that the row names is gone, or may be edited.
+        ("expects_photo", pa.bool_()),  # It will probably have to read the input.
+        ("shares_name", pa.bool_()),  # Another path is the same once case is folded.
+        ("stored", pa.struct(ROWS)),  # Its present row, if it has one.
     ]
 )
-_WITNESSES = 32
+_HEALTH_PROBES = 32
 _GROUP = 2**16
 
-
-@dataclass(frozen=True)
-class Policy:
-    products: Products
-    retry_failed: bool = False
-    prune: bool = False
-    moved: bool = False
-    """The archive was copied, so times and ETags are new: match inputs by path and size."""
+_COMPARE = f"""
+CREATE TABLE compared AS
+WITH suspect AS (
+    SELECT path, bool_or(name NOT IN (FROM present SELECT name)) AS lost,
+        bool_or(name IN (FROM present SELECT name)) AS touched
+    FROM recorded ANTI JOIN present USING (stamp) GROUP BY path
+), facts AS (
+    SELECT position, bucket,
+        coalesce(status = '{OK}', false) AS ok,
+        ok AND unavailable IS NOT NULL AS out_of_reach,
+        coalesce(status != '{RELEASED}', false) AND size IS NOT DISTINCT FROM input_size
+            AND ($moved OR version IS NOT DISTINCT FROM input_version) AS unchanged,
+        coalesce(lost, false) AS is_lost,
+        coalesce(touched, false) OR (ok AND files IS NULL) AS is_touched,
+        is_lost OR is_touched OR coalesce(replacing, false) AS files_changed,
+        coalesce(list_contains($lacking, products), false) AS lacks,
+        NOT out_of_reach AND (NOT unchanged OR (ok AND (files_changed OR lacks))
+            OR ($retry_failed AND status = '{FAILED}')) AS is_task,
+        NOT (ok AND unchanged) OR is_lost
+            OR coalesce(list_contains($lacking_pictures, products), false) AS expects_photo,
+        -- Files are replaced before their rows, so the row first says that they may be.
+        coalesce(is_task AND files > 0 AND NOT is_touched AND unusable IS NULL
+            AND (NOT (ok AND unchanged) OR is_lost OR list_contains($outdated, products)),
+            false) AS will_replace,
+        unchanged AND ($moved OR listed.key IS DISTINCT FROM stored.key
+            OR "offset" IS DISTINCT FROM origin_offset) AS relabel,
+        if(expects_photo OR lacks,
+           $model_seconds + 2e-8 * least(coalesce(size, 0), if(needs_sniffing, 1e6, 1e8)),
+           0.002)::DOUBLE AS seconds
+    FROM listed LEFT JOIN stored USING (path) LEFT JOIN suspect USING (path)
+)
+SELECT * FROM facts WHERE is_task OR relabel
+"""
+_SHARED_NAMES = """
+    SELECT hash(fold(path)) FROM (FROM listed SELECT path UNION ALL FROM stored SELECT path)
+    GROUP BY ALL HAVING min(hash(path)) != max(hash(path))
+"""
 
 
 @dataclass
 class Plan:
+    """The tasks of a run, and the counts of the inputs that need none."""
+
     spill: Spill
     """The tasks, grouped so that they can be read back in the order of the listing."""
-    model_seconds: float = 0.03
-    """The model's rough cost for one image."""
     tasks: int = 0
     seconds: float = 0.0
     """A rough cost of the tasks on one core."""
-    done: Outcomes = field(default_factory=Counter)
-    """The `outcomes` of the inputs that need no work."""
-    vanished: int = 0
-    witnesses: list[Input] = field(default_factory=list)
+    done: RowCounts = field(default_factory=RowCounts)
+    has_strays: bool = False
+    """OUT has files that no row names."""
 
-    def draw_up(
-        self, listing: Listing, output: Output, present: Iterable[str], policy: Policy
-    ) -> None:
-        """Compare the listing with the stored rows, and with the files `present` in OUT."""
-        count = output.journal.compact(listing.inputs)
-        hashes = np.fromiter(map(hash, present), np.int64)
-        hashes.sort()
-        with Spill(LISTED_SCHEMA) as buckets:
-            # Several batches at once, or many buckets would each get many tiny pieces.
-            groups = listing.spill.groups()
-            for start in range(0, len(groups), 4):
-                batch = pa.concat_tables(map(listing.spill.read, groups[start : start + 4]))
-                buckets.scatter(batch, bucket_of(batch["path"], count))
-            for index in range(count):
-                stored = output.journal.bucket(index, count).combine_chunks()
-                kept = self._compare(
-                    _number_repeats(buckets.read(index)), stored, hashes, output, policy
-                )
-                if kept is not stored:
-                    output.journal.replace(index, count, kept)
-
-    def _compare(
-        self,
-        listed: pa.Table,
-        stored: pa.Table,
-        present: NDArray[np.int64],
-        output: Output,
-        policy: Policy,
-    ) -> pa.Table:
-        """Add one bucket's tasks, and return the rows that the bucket should now hold."""
-        places = pc.index_in(listed["path"], stored["path"])
-        old = stored.select(
-            ["status", "error", "key", "input_size", "input_version", "products"]
-        ).take(places)
-        ok, failed = (_flags(pc.equal(old["status"], status)) for status in (OK, FAILED))
-        # A manifest may still name a file that has gone, or been locked, since it was done.
-        out_of_reach = ok & _flags(pc.equal(listed["size"], UNREADABLE))
-        gone = out_of_reach & ~_flags(pc.equal(listed["version"], FORBIDDEN))
-        same_version = _flags(pc.equal(listed["version"], old["input_version"]))
-        same_key = _flags(pc.equal(listed["key"].fill_null(""), old["key"].fill_null("")))
-        unchanged = _flags(pc.equal(listed["size"], old["input_size"])) & (
-            same_version | policy.moved
-        )
-        incomplete = _flags(pa.array(_names_lost_file(stored, present)).take(places))
-        wanting = ok & (incomplete | _lacks(old["products"], policy.products))
-        todo = ~out_of_reach & (~unchanged | ~same_key | wanting | (failed & policy.retry_failed))
-
-        tasks = listed.filter(todo)
-        if tasks.num_rows:
-            columns = [
-                *tasks.columns,
-                stored.take(places.filter(todo)).to_struct_array(),
-                unchanged[todo],
-                incomplete[todo],
-            ]
-            self.spill.scatter(
-                pa.table(columns, schema=TASK_SCHEMA), tasks["order"].to_numpy() // _GROUP
-            )
-        self.tasks += tasks.num_rows
-        self.seconds += self._seconds(tasks).sum()
-        self.done += outcomes(old.filter(~todo & ~gone))
-        self._call_witnesses(listed, ok & ~out_of_reach)
-
-        if (renamed := unchanged & ~same_version).any():
-            stored = _updated(
-                stored, "input_version", places.filter(renamed), listed["version"].filter(renamed)
-            )
-        # Files are replaced before their rows. In case the run ends between the two, a row first
-        # stops vouching for the files that are about to be replaced.
-        if (changed := todo & ok & ~unchanged).any():
-            stored = _updated(
-                stored,
-                "input_version",
-                places.filter(changed),
-                pa.repeat("replaced", changed.sum()),
-            )
-        if (asked := todo & wanting).any():
-            made = old["products"].filter(asked)
-            if not (lasting := _without_other_variants(made, policy.products)).equals(made):
-                stored = _updated(stored, "products", places.filter(asked), lasting)
-        absent = np.ones(stored.num_rows, bool)
-        absent[places.filter(~gone).drop_null().to_numpy()] = False
-        # Such rows stood for something other than an image, and go with it.
-        obsolete = absent & (
-            _flags(pc.equal(stored["status"], SKIPPED))
-            | _flags(pc.equal(stored["input_version"], UNLISTED))
-        )
-        self.vanished += int((absent & ~obsolete).sum())
-        dropped = absent if policy.prune else obsolete
-        if not dropped.any():
-            return stored
-        output.root.remove_files(named_files(stored.filter(dropped))[0].to_pylist())
-        return stored.filter(~dropped)
-
-    def _call_witnesses(self, listed: pa.Table, ok: Flags) -> None:
-        """Keep a few inputs from all over the source, those likeliest to be readable first."""
-        if self.witnesses or not listed.num_rows:
-            return
-        sizes, rng = listed["size"].to_numpy(), np.random.default_rng(0)
-        usable = _flags(listed["problem"].is_null()) & (
-            (sizes != 0) | _flags(pc.equal(listed["version"], ""))
-        )
-        order = np.lexsort((rng.random(len(sizes)), sizes == UNREADABLE, ~ok))
-        chosen = listed.select(INPUT_SCHEMA.names).take(order[usable[order]][:_WITNESSES])
-        self.witnesses = [Input(**item) for item in chosen.to_pylist()]
-
-    def store_shards(self, output: Output, run: int, seconds: float) -> list[tuple[str, int]]:
+    def store_shards(self, folder: OutputFolder, run: int, seconds: float) -> list[tuple[str, int]]:
         """Store the tasks in lists of about this much work. Returns their names and lengths."""
 
         def store(numbered: tuple[int, pa.Table]) -> tuple[str, int]:
             name = f"{run}-{numbered[0]:07}"
-            write_table(output.shards / f"{name}.parquet", numbered[1], output.journal.scratch)
-            return name, numbered[1].num_rows
+            write_table(folder.shards / f"{name}.parquet", numbered[1], folder.journal.scratch)
+            return name, len(numbered[1])
 
-        return list(concurrently(store, enumerate(self._shards(seconds))))
+        return list(prefetch(store, enumerate(self._shards(seconds))))
 
     def _shards(self, seconds: float) -> Iterator[pa.Table]:
-        """In the listing's order, so that a shard reads neighbours in a folder or an archive."""
+        """Keep the listing's order, so that a shard reads neighbours in a folder or an archive."""
         for group in self.spill.groups():
-            tasks = self.spill.read(group).sort_by("order")
-            numbers = self._seconds(tasks).cumsum() // seconds
-            for start, count in zip(
-                *np.unique(numbers, return_index=True, return_counts=True)[1:], strict=True
-            ):
-                yield tasks.slice(start, count)
-
-    def _seconds(self, tasks: pa.Table) -> NDArray[np.float64]:
-        """The model's time, and decoding by the byte. A doubtful file may be read only in part."""
-        sizes = tasks["size"].to_numpy().clip(0, np.where(_flags(tasks["doubtful"]), 1e6, 1e8))
-        return np.asarray(self.model_seconds + 2e-8 * sizes)
+            tasks = self.spill.read(group).sort_by("position")
+            numbers = tasks["seconds"].to_numpy().cumsum() // seconds
+            _, starts, counts = np.unique(numbers, return_index=True, return_counts=True)
+            yield from map(tasks.slice, starts, counts)
 
 
-def _flags(values: Any) -> Flags:
-    """An Arrow comparison as numpy, with null as false."""
-    return np.asarray(values.fill_null(False))
+def build_plan(
+    catalog: Catalog,
+    journal: Journal,
+    spill: Spill,
+    wanted: Outputs,
+    model_seconds: float,
+    *,
+    retry_failed: bool = False,
+    moved: bool = False,
+) -> Plan:
+    """Compare the inputs with the rows and the files. Rows whose input has moved are updated.
 
-
-def _number_repeats(listed: pa.Table) -> pa.Table:
-    """The second input with a path becomes `path~2`, and so on."""
-    if pc.count_distinct(listed["path"]).as_py() == listed.num_rows:
-        return listed
-    paths = listed["path"].to_pylist()
-    taken, seen = set(paths), Counter[str]()
-    for index, path in enumerate(paths):
-        seen[path] += 1
-        if seen[path] > 1:
-            while f"{path}~{seen[path]}" in taken:
-                seen[path] += 1
-            paths[index] = f"{path}~{seen[path]}"
-    return listed.set_column(0, "path", pa.array(paths))
-
-
-def _lacks(made: pa.ChunkedArray, wanted: Products) -> Flags:
-    short = [
-        text
-        for text in made.unique().drop_null().to_pylist()
-        if not wanted.items() <= json.loads(text).items()
-    ]
-    return _flags(pc.is_in(made, pa.array(short, pa.string())))
-
-
-def _names_lost_file(stored: pa.Table, present: NDArray[np.int64]) -> Flags:
-    names, owners = named_files(stored)
-    hashes = np.fromiter(map(hash, names.to_pylist()), np.int64, len(names))
-    # Searches in rising order stay in the cache, however many files there are.
-    order = hashes.argsort()
-    first, after = (np.searchsorted(present, hashes[order], side) for side in ("left", "right"))
-    lost = np.zeros(stored.num_rows, bool)
-    lost[owners.to_numpy()[order[first == after]]] = True
-    return lost
-
-
-def _without_other_variants(made: pa.ChunkedArray, wanted: Products) -> pa.ChunkedArray:
-    def keep(text: str) -> str:
-        same = {name: old for name, old in json.loads(text).items() if wanted.get(name, old) == old}
-        return json.dumps(same, sort_keys=True)
-
-    kinds = made.unique()
-    return pa.chunked_array([[keep(text) for text in kinds.to_pylist()]]).take(
-        pc.index_in(made, kinds)
+    `moved` says that the archive was copied, so that inputs are matched by path and size alone.
+    """
+    catalog.execute(
+        _COMPARE,
+        moved=moved,
+        retry_failed=retry_failed,
+        model_seconds=model_seconds,
+        **_shortfalls(catalog, wanted),
     )
+    ((tasks, seconds),) = catalog.execute(
+        "SELECT count(*), sum(seconds) FROM compared WHERE is_task"
+    )
+    strays = catalog.value("SELECT count(*) FROM present ANTI JOIN recorded USING (name)")
+    plan = Plan(spill, tasks, seconds or 0.0, has_strays=strays > 0)
+    logger.debug(
+        "%d of %d inputs need work; no row vouches for %d files", tasks, catalog.inputs, strays
+    )
+    for rows in catalog.batches(f"""
+        SELECT status, error, weights, corrected, unusable FROM stored JOIN listed USING (path)
+        WHERE position NOT IN (SELECT position FROM compared WHERE is_task)
+            AND (status != '{OK}' OR coalesce(unavailable, 'forbidden') = 'forbidden')
+    """):
+        plan.done += RowCounts.of(rows)
+    if catalog.value("SELECT count(*) FROM compared"):
+        _gather_tasks(catalog, journal, spill)
+    return plan
 
 
-def _updated(stored: pa.Table, column: str, rows: pa.ChunkedArray, values: Any) -> pa.Table:
-    """The table with new values in these rows of one column."""
-    spread = values.take(pc.index_in(pa.arange(0, stored.num_rows), rows.cast(pa.int64())))
-    index = SCHEMA.get_field_index(column)
-    return stored.set_column(index, SCHEMA.field(index), pc.coalesce(spread, stored[column]))
+def health_probes(catalog: Catalog) -> tuple[Input, ...]:
+    """Choose a few inputs from all over the source, those likeliest to be readable first."""
+    probes = catalog.execute(f"""
+        SELECT listed.* EXCLUDE position FROM listed
+        WHERE problem IS NULL AND (size IS DISTINCT FROM 0 OR contains(path, '://'))
+        ORDER BY unavailable IS NOT NULL,
+            hash(path) NOT IN (SELECT hash(path) FROM stored WHERE status = '{OK}'), hash(path)
+        LIMIT {_HEALTH_PROBES}
+    """)
+    return tuple(Input(*probe) for probe in probes)
+
+
+def shown_origin(origin: bytes) -> str:
+    """Spell an input's origin as its row does."""
+    return without_secrets(printable(os.fsdecode(origin)))
+
+
+def _shortfalls(catalog: Catalog, wanted: Outputs) -> dict[str, list[str]]:
+    """Sort the distinct cells of `products` by how they fall short of what is wanted."""
+    cells: dict[str, list[str]] = {"lacking": [""], "lacking_pictures": [""], "outdated": [""]}
+    for (products,) in catalog.execute("SELECT DISTINCT products FROM stored"):
+        made = parse_outputs(products)
+        if short := [output for name, output in wanted.items() if made.get(name) != output]:
+            cells["lacking"].append(products)
+            if any(output.needs_pixels for output in short) or "mask" not in made:
+                cells["lacking_pictures"].append(products)
+            if any(output.name in made for output in short):
+                cells["outdated"].append(products)
+    return cells
+
+
+def _gather_tasks(catalog: Catalog, journal: Journal, spill: Spill) -> None:
+    """Join each task to its whole row, a bucket at a time: rows may hold masks."""
+    catalog.execute(f"""
+        CREATE MACRO fold(path) AS lower(upper(nfc_normalize(path)));
+        CREATE TABLE shared_names AS {_SHARED_NAMES};
+        CREATE TABLE work AS
+        SELECT listed.*, compared.* EXCLUDE position,
+            hash(fold(path)) IN (FROM shared_names) AS shares_name
+        FROM compared JOIN listed USING (position) ORDER BY bucket
+    """)
+    for (index,) in catalog.execute("SELECT DISTINCT bucket FROM work"):
+        stored = ROWS.empty_table() if index is None else journal.bucket(index, catalog.buckets)
+        updated, where = [], "IS NULL" if index is None else f"= {index}"
+        for work in catalog.batches(f"SELECT * FROM work WHERE bucket {where}"):
+            rows = _updated(stored.take(pc.index_in(work["path"], stored["path"])), work)
+            tasks = work.append_column("stored", rows.to_struct_array()).filter(work["is_task"])
+            spill.scatter(tasks.select(TASKS.names), tasks["position"].to_numpy() // _GROUP)
+            if changed := rows.filter(pc.or_(work["relabel"], work["will_replace"])):
+                updated.append(changed)
+        if updated:
+            journal.replace(index, catalog.buckets, newest(*updated, stored))
+
+
+def _updated(rows: pa.Table, work: pa.Table) -> pa.Table:
+    """Give rows their inputs' new labels, and mark those whose files are to be replaced."""
+    if not pc.any(pc.or_(work["relabel"], work["will_replace"])).as_py():
+        return rows
+    labels = {
+        "key": work["key"],
+        "input_version": work["version"],
+        "origin": pa.array(map(shown_origin, work["origin"].to_pylist()), pa.string()),
+        "origin_offset": work["offset"],
+    }
+    return with_columns(
+        rows,
+        replacing=pc.or_kleene(rows["replacing"], work["will_replace"]),
+        **{name: pc.if_else(work["relabel"], new, rows[name]) for name, new in labels.items()},
+    )

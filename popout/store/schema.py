@@ -1,37 +1,38 @@
-"""The row that each input gets in `results/`."""
+"""The row that each input gets, and counts of rows."""
 
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from popout.outputs.registry import KINDS
+
 OK, FAILED = "ok", "failed"
-Row = dict[str, Any]
-Outcomes = Counter[tuple[str, str | None]]
-"""Numbers of rows, by status and cause."""
+SKIPPED = "passed"
+"""The status of a file that turned out not to be an image. It is kept out of `results/`."""
+RELEASED = "released"
+"""The status of a row that was removed or lost, but still says whose its files are."""
+
+
+def _list_of(members: dict[str, Any]) -> pa.DataType:
+    return pa.list_(pa.field("element", pa.struct(members)))
+
 
 _CORNERS = dict.fromkeys(("x0", "y0", "x1", "y1"), pa.int32())
-SCHEMA = pa.schema(
+_FILE = dict.fromkeys(("output", "name", "checksum", "edit"), pa.string())
+_OUTPUTS = pa.schema([column for kind in KINDS.values() for column in kind.columns().items()])
+
+RESULTS = pa.schema(
     {
-        "path": pa.string(),
-        "key": pa.string(),
-        "status": pa.string(),
-        "error": pa.string(),
-        "width": pa.int32(),
-        "height": pa.int32(),
-        "mask": pa.string(),
-        "mask_png": pa.binary(),
-        "cutout": pa.string(),
+        **dict.fromkeys(("path", "key", "status", "error"), pa.string()),
+        **dict.fromkeys(("width", "height"), pa.int32()),
+        **{column.name: column.type for column in _OUTPUTS if not column.type.num_fields},
         **_CORNERS,
-        "focal_x": pa.float32(),
-        "focal_y": pa.float32(),
-        "area": pa.float32(),
-        "confidence": pa.float32(),
-        "objects": pa.list_(pa.field("element", pa.struct(_CORNERS))),
-        "crops": pa.list_(
-            pa.field("element", pa.struct({"aspect": pa.string(), **_CORNERS, "file": pa.string()}))
-        ),
+        **dict.fromkeys(("focal_x", "focal_y", "area", "confidence"), pa.float32()),
+        "objects": _list_of(_CORNERS),
+        **{column.name: column.type for column in _OUTPUTS if column.type.num_fields},
         "model": pa.string(),
         "weights": pa.string(),
         "input_size": pa.int64(),
@@ -41,40 +42,87 @@ SCHEMA = pa.schema(
         "products": pa.string(),
         "run": pa.int32(),
         "finished_at": pa.timestamp("ms", "UTC"),
+        "corrected": pa.bool_(),
+        "files": _list_of(_FILE),
+        "made_from": pa.struct({"size": pa.int64(), "checksum": pa.string()}),
     }
+)
+"""The columns of `results/`. A new one reads as null in older files."""
+
+PRIVATE = {
+    "files": _list_of(_FILE | {"size": pa.int64(), "version": pa.string()}),
+    "checked": pa.int32(),  # The last run that stored the row, changed or not.
+    "replacing": pa.bool_(),  # A run may have replaced its files and died before storing it.
+    "unusable": pa.string(),  # Why its corrected mask cannot be used.
+}
+"""What popout keeps for itself. To lose it costs one look at each file."""
+
+ROWS = pa.schema(dict(zip(RESULTS.names, RESULTS.types, strict=True)) | PRIVATE)
+LEDGER = pa.schema(
+    ROWS.field(name)
+    for name in (
+        *("path", "key", "status", "input_size", "input_version", "products", "run", "made_from"),
+        *PRIVATE,
+    )
 )
 
 
-def files_of(row: Row) -> dict[str, str]:
-    """The files that a row names, by product."""
-    named = {"mask": row.get("mask"), "cutout": row.get("cutout")}
-    named |= {f"crop {crop['aspect']}": crop["file"] for crop in row.get("crops") or []}
-    return {product: name for product, name in named.items() if name}
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Give a table the schema's columns and types, with nulls for whatever it lacks."""
+    present = set(table.column_names)
+    columns = [
+        table[name].cast(kind) if name in present else pa.nulls(len(table), kind)
+        for name, kind in zip(schema.names, schema.types, strict=True)
+    ]
+    return pa.table(columns, schema=schema)
 
 
-def named_files(rows: pa.Table) -> tuple[pa.Array, pa.Array]:
-    """The files that a table's rows name, and the index of the row of each."""
-    mask, cutout, crops = (rows[name].combine_chunks() for name in ("mask", "cutout", "crops"))
-    indices = pa.arange(0, rows.num_rows)
-    names = pa.concat_arrays([mask, cutout, pc.struct_field(crops.flatten(), "file")])
-    owners = pa.concat_arrays([indices, indices, pc.list_parent_indices(crops)])
-    return names.drop_null(), owners.filter(names.is_valid())
+def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
+    """Replace some of a table's columns."""
+    for name, values in columns.items():
+        table = table.set_column(table.schema.get_field_index(name), table.field(name), values)
+    return table
 
 
-def outcomes(rows: pa.Table) -> Outcomes:
-    """How many rows there are of each status and cause. A cause is an error up to its colon."""
-    causes = pc.replace_substring_regex(rows["error"], r"(?s):.*", "")
-    counts = Outcomes()
-    for status in rows["status"].unique():
-        for group in causes.filter(pc.equal(rows["status"], status)).value_counts().to_pylist():
-            counts[status.as_py(), group["values"]] = group["counts"]
-    return counts
+@dataclass
+class RowCounts:
+    """Counts of rows and of what was done to them. They add up across shards and buckets."""
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    causes: Counter[str] = field(default_factory=Counter)
+    """The failed rows, by their errors up to the first colon."""
+    weights: Counter[str] = field(default_factory=Counter)
+    corrected: int = 0
+    unusable: list[str] = field(default_factory=list)
+    computed: int = 0
+    set_aside: int = 0
+    diverted: int = 0
+
+    @classmethod
+    def of(cls, rows: pa.Table, run: int | None = None) -> Self:
+        """Count a table's rows. Those of the run with this number count as computed."""
+        ok, failed = (pc.equal(rows["status"], status) for status in (OK, FAILED))
+        causes = pc.replace_substring_regex(rows["error"].filter(failed), r"(?s):.*", "")
+        return cls(
+            count_values(rows["status"]),
+            count_values(causes),
+            count_values(rows["weights"].filter(ok)),
+            count_values(rows["corrected"])[True],
+            rows["unusable"].filter(ok).drop_null().to_pylist(),
+            count_values(rows["run"].filter(pc.or_(ok, failed)))[run] if run else 0,
+        )
+
+    @property
+    def failures(self) -> dict[str, int]:
+        """The failed rows by cause, the commonest first."""
+        return dict(self.causes.most_common())
+
+    def __iadd__(self, other: "RowCounts") -> Self:
+        for member in fields(self):
+            vars(self)[member.name] += getattr(other, member.name)
+        return self
 
 
-def failures(counts: Outcomes) -> dict[str, int]:
-    """The failed rows of `outcomes` by cause, the commonest first."""
-    return {
-        str(cause): number
-        for (status, cause), number in counts.most_common()
-        if status == FAILED and number
-    }
+def count_values(column: pa.ChunkedArray) -> Counter[Any]:
+    """Count how often each value occurs in a column."""
+    return Counter({pair["values"]: pair["counts"] for pair in column.value_counts().to_pylist()})

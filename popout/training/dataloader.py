@@ -4,19 +4,12 @@ Nothing lies in Ray's object store, so a lost node loses no data, and no read wa
 that the workers hold. The order depends only on the seed, the epoch and the number of workers.
 """
 
-import itertools
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MIXED_SHARDS = 4
 """How many shards are in memory and shuffled together."""
@@ -30,7 +23,7 @@ def worker_batches(
     batch: int,
     rng: np.random.Generator,
 ) -> Iterator[pa.Table]:
-    """Batches of this worker's share, without end. All workers must pass equally seeded `rng`s."""
+    """Yield batches of this worker's share without end. All workers pass equally seeded `rng`s."""
     order = rng.permutation(len(files))
     first, last = (Fraction(edge * len(files), workers) for edge in (rank, rank + 1))
 
@@ -54,19 +47,3 @@ def worker_batches(
                     waiting = []
         if not found:  # Every pair of its share was unusable.
             yield from worker_batches(read, files, 0, 1, batch, rng)
-
-
-def ahead(
-    function: Callable[[Item], Result], items: Iterator[Item], threads: int
-) -> Iterator[Result]:
-    """`map`, with this many threads working on the items after the one that was last returned."""
-    if not threads:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        begun: deque[Future[Result]] = deque(
-            pool.submit(function, item) for item in itertools.islice(items, threads)
-        )
-        while begun:
-            begun.extend(pool.submit(function, item) for item in itertools.islice(items, 1))
-            yield begun.popleft().result()

@@ -1,5 +1,6 @@
 """The loop that fits any network, on the workers of Ray Train."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,19 +19,20 @@ import torch
 from numpy.typing import NDArray
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
-from popout import __version__
 from popout.errors import PopoutError
 from popout.executors.nodes import on_cpu_nodes
 from popout.executors.probe import require_version
-from popout.ops.net.settings import TrainConfig
+from popout.ops.net.settings import MuonConfig, TrainConfig
 from popout.ops.net.trainable import TrainableModule
-from popout.progress import Say
-from popout.storage.location import Location
+from popout.storage.location import Location, prefetch
 from popout.storage.urls import without_secrets
-from popout.training.dataloader import ahead, worker_batches
+from popout.training.dataloader import worker_batches
 from popout.training.run import WorkerResources
 from popout.training.stages import Stage
-from popout.training.trainer import Trainer, checkpoint_weights
+from popout.training.trainer import Trainer, checkpoint_weights, is_muon_checkpoint
+from popout.version import __version__
+
+logger = logging.getLogger(__name__)
 
 Batch = tuple[Sequence[NDArray[Any]], NDArray[Any]]
 """A network's inputs, and their targets from 0 to 255."""
@@ -84,6 +86,12 @@ def with_stored_weights(network: Network, start: Stage) -> Network:
     return network
 
 
+def has_optimiser_of(schedule: TrainConfig, folder: Location) -> bool:
+    """Tell whether a fit's folder has a checkpoint from the optimiser that `schedule` asks for."""
+    file = folder / _CHECKPOINT
+    return file.exists() and is_muon_checkpoint(file.read()) == isinstance(schedule, MuonConfig)
+
+
 def with_fitted_weights(network: Network, fitted: Stage) -> Network:
     checkpoint = (fitted.folder / fitted.result["checkpoint"]).read()
     network.load_state_dict(checkpoint_weights(checkpoint))
@@ -95,14 +103,13 @@ def fit(
     task: TrainTask,
     workers: int,
     *,
-    team: Callable[[], WorkerResources],
-    say: Say,
+    resources: Callable[[], WorkerResources],
 ) -> dict[str, Any]:
     """Train, or go on from the last epoch. Returns the final checkpoint's path and scores.
 
     `workers` multiplies the batch, and so names the stage.
     """
-    cores, gpu = team()
+    cores, gpu = resources()
     place = {} if gpu else on_cpu_nodes()
     job = _Job(folder, task, cores, __version__)
     trainer = ray.train.torch.TorchTrainer(
@@ -122,7 +129,7 @@ def fit(
     )
     with ThreadPoolExecutor(1) as relay:
         ended = threading.Event()
-        relay.submit(_relay_log, folder / "log.json", say, ended)
+        relay.submit(_relay_log, folder / "log.json", ended)
         try:
             trainer.fit()
         except ray.train.TrainingFailedError as error:
@@ -135,14 +142,14 @@ def fit(
     return {"checkpoint": _CHECKPOINT, "validation": (folder / _SCORES).read_json()}
 
 
-def _relay_log(log: Location, say: Say, ended: threading.Event) -> None:
+def _relay_log(log: Location, ended: threading.Event) -> None:
     """Pass on the first worker's lines. Ray's own relay would bring its chatter with them."""
     said, last = 0, False
     while not last:
         last = ended.wait(1)
         lines = log.read_json() if log.exists() else []
         for line in lines[said:]:
-            say(line)
+            logger.info(line)
         said = len(lines)
 
 
@@ -200,7 +207,7 @@ class _Job:
             return task.batch(numbered[1], np.random.default_rng([*seed, rank, numbered[0]]))
 
         # Beside a GPU the cores are free to prepare the next batches.
-        return ahead(make, zip(range(steps), tables, strict=False), self.threads * on_gpu)
+        return prefetch(make, zip(range(steps), tables, strict=False), self.threads * on_gpu)
 
     def _finish_epoch(self, trainer: Trainer, epoch: int, loss: float) -> None:
         """One write replaces the checkpoint.

@@ -3,7 +3,9 @@
 import dataclasses
 import tomllib
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast, get_type_hints
+
+import msgspec
 
 from popout.errors import PopoutError
 from popout.models.registry import ModelFolder
@@ -21,7 +23,7 @@ class DataProvenance:
 
     def built_on(self, parent: ModelFolder) -> "DataProvenance":
         """A model that holds another's weights is under that one's terms too."""
-        inherited = parent.description["recipe"]["card"]["terms"]
+        inherited = parent.config.terms
         if inherited == self.terms:
             return self
         return DataProvenance(self.data, f"{self.terms}; and, from {parent.name}, {inherited}")
@@ -39,35 +41,23 @@ def apply_overrides(file: Url | None, recipe: Settings) -> Settings:
         return recipe
     try:
         changes = tomllib.loads(Location.of(file).read().decode("utf-8-sig"))
-        return _changed(recipe, changes, "the recipe")
+        return cast(Settings, _merged(recipe, changes, "the recipe"))
     except (OSError, ValueError) as error:
         raise PopoutError(f"cannot use {file} as a recipe: {error}") from error
 
 
-def _changed(settings: Settings, changes: dict[str, Any], where: str) -> Settings:
-    current = vars(settings)
-    values: dict[str, Any] = {}
+def _merged(settings: Any, changes: dict[str, Any], where: str) -> Any:
+    current, types, values = vars(settings), get_type_hints(type(settings)), {}
     for name, value in changes.items():
         if name not in current:
             raise ValueError(f'{where} has no "{name}". It has: {", ".join(current)}')
-        default = current[name]
-        if dataclasses.is_dataclass(default) and isinstance(value, dict):
-            values[name] = _changed(default, value, f"[{name}]")
-        elif isinstance(default, tuple) and isinstance(value, list):
-            values[name] = tuple(_like(default[0] if default else "", item, name) for item in value)
+        if not dataclasses.is_dataclass(current[name]):
+            try:
+                values[name] = msgspec.convert(value, types[name])
+            except msgspec.ValidationError as error:
+                raise ValueError(f'"{name}" has the wrong type. {error}') from error
+        elif isinstance(value, dict):
+            values[name] = _merged(current[name], value, f"[{name}]")
         else:
-            values[name] = _like(default, value, name)
-    return dataclasses.replace(settings, **values)  # type: ignore[type-var]
-
-
-def _like(default: Any, value: Any, name: str) -> Any:
-    if type(value) is type(default) or (type(default) is float and type(value) is int):
-        return type(default)(value)
-    kinds = {
-        bool: "true or false",
-        int: "a whole number",
-        float: "a number",
-        str: "text in quotes",
-        tuple: "a [list]",
-    }
-    raise ValueError(f'"{name}" must be {kinds.get(type(default), "a [table]")}, not {value!r}')
+            raise ValueError(f'"{name}" must be a [table], not {value!r}')
+    return dataclasses.replace(settings, **values)

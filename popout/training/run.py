@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -12,13 +13,26 @@ from popout.executors.cluster import ray_session
 from popout.executors.devices import Device, select_device
 from popout.executors.nodes import may_grow, wait_for_resources
 from popout.executors.probe import check_workers
-from popout.models import registry
+from popout.logs import forward_logs, some_of
 from popout.models.card import render_card
-from popout.progress import Say
-from popout.sources.pairs import Pair, pair_by_stem, some_of
+from popout.models.config import (
+    CARD,
+    CONFIG,
+    FOREST,
+    FUSION,
+    GRAPH,
+    HEAD,
+    ModelConfig,
+    identify,
+    parse_config,
+)
+from popout.models.registry import ModelFolder
+from popout.sources.pairs import Pair, pair_by_stem
 from popout.storage.location import Location, Url, storage_errors
 from popout.training.samples import Split, store_samples
 from popout.training.stages import Stage, Stages
+
+logger = logging.getLogger(__name__)
 
 
 def require_torch() -> None:
@@ -38,21 +52,35 @@ class WorkerResources(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingRun:
+    """The steps that the training of every kind of model shares."""
+
     kind: str
     data: Location
     out: Location
     pairs: list[Pair]
-    say: Say
 
     @classmethod
-    def begin(cls, kind: str, data: Url, out: Url, say: Say) -> Self:
-        """Pair the images with their masks, and name those that have no partner."""
-        source, target = Location.of(data), Location.of(out)
+    @contextmanager
+    def begin(
+        cls, kind: str, data: Url, out: Url, say: Callable[[str], None] | None, verbose: bool
+    ) -> Iterator[Self]:
+        """Check OUT and pair the images with their masks. Meanwhile the log goes to `say`."""
+        with forward_logs(say, verbose):
+            run = cls._checked(kind, Location.of(data), Location.of(out))
+            with storage_errors(f"train into {run.out}"):
+                yield run
+
+    @classmethod
+    def _checked(cls, kind: str, source: Location, target: Location) -> Self:
         with storage_errors(f"read {target}"):
-            file = target / registry.DESCRIPTION
-            held = registry.describe(file.read(), str(target))["kind"] if file.exists() else kind
-        if held != kind:
-            raise PopoutError(f"{target} holds a model from `train {held}`. Choose another folder.")
+            held = _stored_config(target)
+            if not (held or (target / "stages").exists()):
+                for name in {GRAPH, FOREST, HEAD, FUSION} & {f.path for f in target.files(False)}:
+                    raise PopoutError(f"{target / name} is not popout's. Choose another folder.")
+        if held and held.kind != kind:
+            raise PopoutError(
+                f"{target} holds a model from `train {held.kind}`. Choose another folder."
+            )
         with storage_errors(f"read {source}"):
             pairing = pair_by_stem(source / "images", source / "masks")
         for what, names in (
@@ -60,8 +88,8 @@ class TrainingRun:
             ("masks without an image", pairing.without_image),
         ):
             if names:
-                say(f"left out, {what}: {some_of(names)}")
-        return cls(kind, source, target, pairing.pairs, say)
+                logger.info(f"left out, {what}: {some_of(names)}")
+        return cls(kind, source, target, pairing.pairs)
 
     @property
     def stages(self) -> Stages:
@@ -71,19 +99,19 @@ class TrainingRun:
     def on_ray(self, address: str | None, cores: int | None = None) -> Iterator[None]:
         """Ray, with workers that are known to see DATA and OUT."""
         with ray_session(cores, address):
-            check_workers([self.data], self.out, self.say)
+            check_workers([self.data], self.out)
             yield
 
-    def team(self, workers: int, device: Device) -> Callable[[], WorkerResources]:
+    def request_workers(self, workers: int, device: Device) -> Callable[[], WorkerResources]:
         """Finds the workers of a fit. A cluster is asked only when it is time: GPUs cost money."""
 
         @functools.cache
         def gather() -> WorkerResources:
-            gpu, line = select_device(device, True, self.say, workers)
-            if workers < 1 or not (cores := wait_for_resources(workers, gpu, self.say)):
+            gpu, line = select_device(device, True, workers)
+            if workers < 1 or not (cores := wait_for_resources(workers, gpu)):
                 kind = "GPU" if gpu else "core"
                 raise PopoutError(f"there is no room for {workers} workers: each needs a {kind}.")
-            self.say(line)
+            logger.info(line)
             return WorkerResources(cores, gpu)
 
         if not may_grow():
@@ -92,21 +120,19 @@ class TrainingRun:
 
     def samples(self, split: Split, side: int) -> Stage:
         """Read every pair, and name those that cannot be used."""
-        self.say(f"preparing {len(self.pairs):,} pairs")
-        samples = self.stages.run(
-            "samples", store_samples, self.pairs, split, side, data=self.data, say=self.say
-        )
+        logger.info(f"preparing {len(self.pairs):,} pairs")
+        samples = self.stages.run("samples", store_samples, self.pairs, split, side, data=self.data)
         if problems := samples.result["problems"]:
-            self.say(f"left out, unusable: {some_of(problems)}")
+            logger.info(f"left out, unusable: {some_of(problems)}")
         return samples
 
-    def network(self, model: registry.ModelFolder) -> Stage:
+    def network(self, model: ModelFolder) -> Stage:
         """Keep the network that this model is built on where every worker can read it."""
 
         def store(folder: Location, weights: str) -> None:
-            (folder / registry.GRAPH).write(model.graph)
+            (folder / GRAPH).write(model.graph)
 
-        return self.stages.run("network", store, model.weights)
+        return self.stages.run("network", store, model.config.sha256)
 
     def publish(
         self,
@@ -122,13 +148,25 @@ class TrainingRun:
         """
         tables = asdict(recipe)
         description = {
-            **registry.identify(self.kind, files, [tables[name] for name in shaping]),
+            **identify(self.kind, files, [tables[name] for name in shaping]),
             "samples": samples.result["training"]["samples"],
             "recipe": tables,
             **facts,
         }
         for name, content in files.items():
             (self.out / name).write(content)
-        (self.out / registry.CARD).write(render_card(description).encode())
-        (self.out / registry.DESCRIPTION).write_json(description)
+        card, held = self.out / CARD, _stored_config(self.out)
+        own = [render_card(it).encode() for it in (description, held and held.document) if it]
+        if not card.exists() or card.read() in own:
+            card.write(own[0])
+        else:
+            logger.info(
+                "%s has text of yours, so it is left. `popout models` prints the new one", card
+            )
+        (self.out / CONFIG).write_json(description)
         return description
+
+
+def _stored_config(folder: Location) -> ModelConfig | None:
+    file = folder / CONFIG
+    return parse_config(file.read(), str(folder)) if file.exists() else None

@@ -12,13 +12,14 @@ from PIL import Image
 
 from popout.errors import PopoutError, UnreadableImageError
 from popout.executors.shards import map_shards
+from popout.logs import some_of
 from popout.ops.arrays import Grey, Pixels
 from popout.ops.image import encode_jpeg, resize, shrink_to
+from popout.ops.masks import read_grey
 from popout.ops.net.augment import empty_scene
-from popout.ops.photo import Photo, read_grey
+from popout.ops.photo import Photo
 from popout.ops.png import encode_png
-from popout.progress import Say
-from popout.sources.pairs import Pair, some_of
+from popout.sources.pairs import Pair
 from popout.storage.location import Location
 from popout.storage.tables import read_table, write_table
 from popout.training.stages import Stage
@@ -50,7 +51,7 @@ def name_hash(name: str) -> int:
 
 
 def store_samples(
-    folder: Location, pairs: list[Pair], split: Split, side: int, *, data: Location, say: Say
+    folder: Location, pairs: list[Pair], split: Split, side: int, *, data: Location
 ) -> dict[str, Any]:
     """Check each pair, and store it at most `side` pixels long, so that epochs decode little."""
     kept = sorted(
@@ -83,7 +84,7 @@ def store_samples(
         "problems": [],
         **{part: {"files": [], "samples": 0} for part in parts},
     }
-    for shard, problems in zip(shards, map_shards(store, shards, "samples", say), strict=True):
+    for shard, problems in zip(shards, map_shards(store, shards, "samples"), strict=True):
         result["problems"] += problems.drop_null().to_pylist()
         result[str(shard["part"])]["files"].append(shard["file"])
         result[str(shard["part"])]["samples"] += problems.null_count

@@ -7,7 +7,6 @@ from popout.executors.shards import map_shards
 from popout.ops.arrays import Array, Grey
 from popout.ops.image import resize, to_levels
 from popout.ops.metrics import MetricAccumulator, measure
-from popout.progress import Say
 from popout.training.stages import Stage
 
 Scored = Iterator[tuple[dict[str, Array], Grey]]
@@ -30,11 +29,7 @@ def total_scores(parts: list[dict[str, MetricAccumulator]]) -> dict[str, dict[st
     return {name: {"images": tally.images, **tally.scores()} for name, tally in totals.items()}
 
 
-def score_maps(
-    predict: Callable[[str], Scored], samples: Stage, say: Say
-) -> dict[str, dict[str, float]]:
+def score_maps(predict: Callable[[str], Scored], samples: Stage) -> dict[str, dict[str, float]]:
     """`predict` is given the name of each validation shard."""
     files = samples.result["validation"]["files"]
-    return total_scores(
-        map_shards(lambda file: accumulate_scores(predict(file)), files, "scores", say)
-    )
+    return total_scores(map_shards(lambda file: accumulate_scores(predict(file)), files, "scores"))

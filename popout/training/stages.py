@@ -1,16 +1,20 @@
 """Resumable stages of a training pipeline."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec
 
 from popout.errors import PopoutError
-from popout.storage.location import Location
+from popout.storage.location import File, Location
 
-FORMAT = 1
+logger = logging.getLogger(__name__)
+
+FORMAT = 2
 Arguments = ParamSpec("Arguments")
 
 
@@ -27,6 +31,8 @@ class Stages:
     """Runs each stage once for each set of settings and inputs."""
 
     root: Location
+    accepts_format1: Callable[[Location], bool] = lambda folder: True
+    """Tells whether a folder is of these settings. Format 1 left their classes out of its name."""
 
     def run(
         self,
@@ -41,20 +47,35 @@ class Stages:
         The positional arguments name the folder; keywords are for what cannot change the outputs.
         A function that was cut off is called again on the same folder, and may keep its shards.
         """
-        key = hashlib.sha256(json.dumps(arguments, default=_identity, sort_keys=True).encode())
-        folder = self.root / f"{name}-{key.hexdigest()[:16]}"
+        folder, older = (self._folder(name, arguments, classes) for classes in (True, False))
+        if not folder.exists() and older.exists() and self.accepts_format1(older):
+            folder = older
         marker = folder / "_done.json"
-        if not marker.exists():
-            marker.write_json(
-                {"format": FORMAT, "result": function(folder, *arguments, **keywords)}
-            )
-        stored = marker.read_json()
-        if stored["format"] > FORMAT:
-            raise PopoutError(f"{folder} was written by a newer popout. Upgrade popout to use it.")
-        return Stage(folder, stored["result"])
+        with contextlib.suppress(FileNotFoundError, ValueError):  # It is absent or damaged.
+            if (stored := marker.read_json())["format"] > FORMAT:
+                raise PopoutError(
+                    f"{folder} was written by a newer popout. Upgrade popout to use it."
+                )
+            logger.debug("%s is already done", folder.name)
+            return Stage(folder, stored["result"])
+        logger.debug("running %s", folder.name)
+        marker.write_json({"format": FORMAT, "result": function(folder, *arguments, **keywords)})
+        return Stage(folder, marker.read_json()["result"])
+
+    def _folder(self, name: str, arguments: Any, classes: bool) -> Location:
+        key = json.dumps(_identity(arguments, classes), sort_keys=True)
+        return self.root / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
 
-def _identity(value: Any) -> Any:
+def _identity(value: Any, classes: bool) -> Any:
+    """Spell an argument as JSON. A class's name is part of it, so to rename one redoes stages."""
     if isinstance(value, Stage):
         return value.folder.name
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, File):
+        return value.path, value.size, value.version
+    if isinstance(value, list | tuple):
+        return [_identity(item, classes) for item in value]
+    if not dataclasses.is_dataclass(value):
+        return value
+    fields = {name: _identity(item, classes) for name, item in vars(value).items()}
+    return fields | {"class": type(value).__name__} if classes else fields

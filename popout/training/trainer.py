@@ -151,6 +151,10 @@ def checkpoint_weights(checkpoint: bytes) -> dict[str, Tensor]:
     return _section(_read_checkpoint(checkpoint), "network/")
 
 
+def is_muon_checkpoint(checkpoint: bytes) -> bool:
+    return any(name.endswith("/momentum") for name in _read_checkpoint(checkpoint))
+
+
 def _read_checkpoint(checkpoint: bytes) -> dict[str, Tensor]:
     tensors = safetensors.torch.load(checkpoint)
     if int(tensors["format"]) > CHECKPOINT_FORMAT:

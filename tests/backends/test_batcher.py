@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from popout.executors.batcher import Batcher
+from popout.backends.batcher import Batcher
 from tests.support.runs import wait_for
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import popout
+from popout.backends.base import Network
+from popout.backends.onnxruntime import OnnxBackend
 from popout.models import registry
 from popout.models.net import NetModel
 from popout.storage.cache import cached, is_cached
@@ -23,9 +25,12 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_both_runtimes_give_one_mask(name):
+def test_both_backends_give_one_mask(name):
     folder = registry.find(name)
-    masks = (model.predict(photo()).mask for model in (folder.open(), NetModel(folder.graph)))
+    masks = (
+        model.predict(photo()).mask
+        for model in (popout.load(name), NetModel(OnnxBackend(Network(folder.graph))))
+    )
     assert iou(*masks) > 0.97
 
 

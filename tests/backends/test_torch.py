@@ -7,12 +7,12 @@ import torch
 
 import popout
 from popout.backends import torch as gpu
+from popout.backends.onnxruntime import OnnxBackend
 from popout.models import registry
-from popout.models.net import NetModel
 from popout.ops.feature_maps import CELLS, TOKENS
 from popout.ops.image import resize
 from tests.support.models import MODELS
-from tests.support.photos import iou, photo
+from tests.support.photos import decode, iou, photo
 from tests.support.runs import command, fill, results, run
 from tests.support.training import draw_set
 
@@ -28,9 +28,10 @@ def device(monkeypatch):
 def test_a_batch_gives_what_onnxruntime_gives_each_image():
     folder = registry.find("default")
     squares = [resize(image, 256, 256) for image in (np.asarray(photo()), skimage.data.chelsea())]
-    answers = gpu.GpuNetwork(folder)([(square, (TOKENS, CELLS)) for square in squares])
+    network = folder.network(TOKENS, CELLS)
+    answers = gpu.TorchBackend(network).run_batch(squares)
     for square, (saliency, *maps) in zip(squares, answers, strict=True):
-        expected, *expected_maps = NetModel(folder.graph, TOKENS, CELLS).outputs(square)
+        expected, *expected_maps = OnnxBackend(network).run(square)
         assert iou(saliency, expected) > 0.95
         for found, wanted in zip(maps, expected_maps, strict=True):
             assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
@@ -49,12 +50,25 @@ def test_a_run_gives_the_cpus_masks(name, disk, monkeypatch, capsys):
     assert row["area"] == pytest.approx((mask > 127).mean(), abs=0.01)
 
 
+def test_load_and_predictor_take_a_gpu(monkeypatch):
+    monkeypatch.setattr("popout.executors.devices.gpu_problem", lambda: None)
+    batches, run_batch = [], gpu.TorchBackend.run_batch
+    monkeypatch.setattr(
+        gpu.TorchBackend, "run_batch", lambda *call: batches.extend(call[1]) or run_batch(*call)
+    )
+    expected = popout.load("fast").predict(photo()).mask
+    assert iou(popout.load("fast", device="cuda").predict(photo()).mask, expected) > 0.95
+    added = popout.Predictor("fast", device="cuda")({"image": [photo(), photo()]})
+    assert iou(decode(added["mask_png"][1].as_py()), expected) > 0.95
+    assert len(batches) == 3
+
+
 def test_a_failing_gpu_stops_the_run_and_blames_no_image(disk, monkeypatch):
     def fail(*_):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     monkeypatch.setattr("popout.executors.devices.gpu_problem", lambda: None)
-    monkeypatch.setattr(gpu.GpuNetwork, "__call__", fail)
+    monkeypatch.setattr(gpu.TorchBackend, "run_batch", fail)
     with pytest.raises(popout.PopoutError, match="the GPU failed: CUDA out of memory"):
         run(fill(disk / "in", 3), disk / "out", device="cuda")
     assert not popout.status((disk / "out").path).failed
@@ -65,6 +79,8 @@ def test_cuda_without_a_gpu_is_an_error_that_names_the_fix(disk):
     ended = command("run", fill(disk / "in", 1), disk / "out", "--device", "cuda")
     assert (ended.returncode, (disk / "out").exists()) == (1, False)
     assert "--device cpu" in ended.stderr
+    with pytest.raises(popout.PopoutError, match="cannot run on this machine"):
+        popout.load(device="cuda")
     with pytest.raises(popout.PopoutError, match="--device cuda needs a GPU"):
         popout.train_net(
             draw_set(disk / "data", 3).path, (disk / "model").path, init="default", device="cuda"

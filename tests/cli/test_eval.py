@@ -57,7 +57,7 @@ def test_names_stay_text_in_tables_and_plots(folders, disk):
 def test_a_runs_out_is_a_folder_of_maps(place):
     run(fill(place / "in", 2), place / "out")
     (scored,) = popout.evaluate(str(place / "out"), str(place / "out/masks"))
-    assert (scored.name, scored.tally.images) == ("out", 2)
+    assert (scored.name, scored.metrics.images) == ("out", 2)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """The files in cluster/ and infra/, as far as they can be checked without a cloud."""
 
+import importlib.metadata
 import json
 import re
 
 import pytest
-import ray
 import yaml
+from packaging.requirements import Requirement
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 import popout
@@ -55,7 +56,10 @@ def test_every_file_names_this_release_and_its_ray():
     ]
     text = "".join(file.read_text() for file in files if file.suffix != ".pyc")
     assert set(re.findall(r"popout:([\d.]+)-", text)) == {popout.__version__}
-    assert f"\nray=={ray.__version__.rpartition('.')[0]}." in text
+    (pinned,) = re.findall(r"\nray==([\d.]+)", text)
+    needs = map(Requirement, importlib.metadata.requires("popout"))
+    assert all(pinned in need.specifier for need in needs if need.name == "ray")
+    assert set(re.findall(r'rayVersion: "([\d.]+)"', text)) == {pinned}
 
 
 def test_the_bucket_policy_cannot_change_the_photos():

@@ -1,5 +1,6 @@
 """One real cluster with a job server and an autoscaler: a head without CPUs, and S3."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -16,6 +17,8 @@ from tests.support.clusters import ROOT, Cluster
 from tests.support.photos import decode, iou, jpeg, photo
 from tests.support.runs import COMMAND, command, fill, names, results, run, wait_for
 from tests.support.training import draw_set, kinds, stages
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +53,7 @@ def test_a_run_scales_up_from_zero_survives_a_lost_node_and_lets_its_workers_go(
     for place in (disk, bucket):
         fill(place / "in", 10)
     with tarfile.open((disk / "in/more.tar").path, "w") as archive:
-        for number in range(700):
+        for number in range(290):
             archive.add((disk / f"in/{number % 10:04}.jpg").path, f"{number}.jpg")
     (bucket / "in/more.tar").write((disk / "in/more.tar").read())
     for name in ("model.json", "model.onnx"):
@@ -59,23 +62,23 @@ def test_a_run_scales_up_from_zero_survives_a_lost_node_and_lets_its_workers_go(
     s3.fault = lambda *request: requests.append(request)
 
     assert not cluster.workers()
-    with cluster.job(
-        "run", bucket / "in", bucket / "out", "--model", bucket / "my model"
-    ) as finish:
-        wait_for(lambda: len(cluster.busy_workers("popout.executors.sandbox")) == 2)
-        wait_for(lambda: any(path.endswith(".png") for _, path in requests))
-        cluster.lose_a_node("popout.executors.sandbox")
-        assert not (bucket / "out/results").exists(), "it was lost in the middle of the run"
+    with contextlib.ExitStack() as stack:
+        with s3.holding("PUT", ".png", after=20) as held:
+            arguments = bucket / "in", bucket / "out", "--model", bucket / "my model"
+            finish = stack.enter_context(cluster.job("run", *arguments))
+            wait_for(lambda: len(cluster.busy_workers("popout.executors.sandbox")) == 2)
+            wait_for(held.is_set)
+            cluster.lose_a_node("popout.executors.sandbox")
         status, log = finish()
 
     assert status == 0, log
-    for line in ("device: cpu", "710/710 images", "710 ok, 0 failed."):
+    for line in ("device: cpu", "300/300 images", "300 ok, 0 failed."):
         assert line in log
     assert {node["resources_total"].get("GPU") for node in cluster.nodes()} == {None}
     assert sum(method == "GET" and path.endswith("model.onnx") for method, path in requests) == 1
     run(disk / "in/000*.jpg", disk / "out")
     alone, together = results(disk / "out"), results(bucket / "out")
-    assert len(together) == 710
+    assert len(together) == 300
     for row in together.values():
         twin = alone[f"{row['width'] - 320:04}.jpg"]
         assert (bucket / "out" / row["mask"]).read() == (disk / "out" / twin["mask"]).read()
@@ -84,8 +87,8 @@ def test_a_run_scales_up_from_zero_survives_a_lost_node_and_lets_its_workers_go(
     wait_for(lambda: not cluster.workers())
 
 
-def test_rst_survives_a_node_lost_in_sampling_and_one_in_growing(cluster, bucket, disk):
-    recipe = b"[features]\nscales = [0.5]\n[forest]\ntrees = 400\n[inference]\nstrides = [3]"
+def test_rst_survives_a_node_lost_in_sampling_and_one_in_growing(cluster, s3, bucket, disk):
+    recipe = b"[features]\nscales = [0.5]\n[forest]\ntrees = 60\n[inference]\nstrides = [3]"
     for place in (disk, bucket):
         draw_set(place / "data", 270)  # Two shards.
         (place / "recipe.toml").write(recipe)
@@ -93,13 +96,16 @@ def test_rst_survives_a_node_lost_in_sampling_and_one_in_growing(cluster, bucket
     def arguments(place):
         return place / "data", place / "out", "--preset", "quick", "--recipe", place / "recipe.toml"
 
-    with cluster.job("train-rst", *arguments(bucket)) as finish:
-        wait_for(lambda: "ranges" in kinds(stages(bucket / "out")))
-        cluster.lose_a_node("ray::Map")
-        assert len(stored(bucket / "out", "patches")) < 2
-        wait_for(lambda: stored(bucket / "out", "trees"))
-        cluster.lose_a_node("ray::task")
-        assert len(stored(bucket / "out", "trees")) < 400
+    with contextlib.ExitStack() as stack:
+        with s3.holding("PUT", "/trees-", after=3) as growing:
+            with s3.holding("PUT", "/patches-") as sampling:
+                finish = stack.enter_context(cluster.job("train-rst", *arguments(bucket)))
+                wait_for(sampling.is_set)
+                cluster.lose_a_node("ray::Map")
+                assert not stored(bucket / "out", "patches")
+            wait_for(growing.is_set)
+            cluster.lose_a_node("ray::task")
+            assert len(stored(bucket / "out", "trees")) <= 3
         alone = command("train", "rst", *arguments(disk), "--workers", 1)
         status, log = finish()
 
@@ -107,7 +113,7 @@ def test_rst_survives_a_node_lost_in_sampling_and_one_in_growing(cluster, bucket
     assert_same_model(bucket / "out", disk / "out")
 
 
-def test_ssd_survives_a_node_lost_in_extracting_and_one_in_fitting(cluster, bucket, disk):
+def test_ssd_survives_a_node_lost_in_extracting_and_one_in_fitting(cluster, s3, bucket, disk):
     for place in (disk, bucket):
         draw_set(place / "data", 60)
         (place / "recipe.toml").write(b"[training]\nepochs = 12\n")
@@ -116,19 +122,16 @@ def test_ssd_survives_a_node_lost_in_extracting_and_one_in_fitting(cluster, buck
         options = "--preset", "quick", "--recipe", place / "recipe.toml", "--workers", 2
         return place / "data", place / "out", *options, "--device", "cpu"
 
-    def fit_log():
-        return b"".join(
-            (bucket / "out/stages" / name).read()
-            for name in stored(bucket / "out", "fit")
-            if name.endswith("/log.json")
-        )
-
-    with cluster.job("train-ssd", *arguments(bucket)) as finish:
-        wait_for(lambda: "samples" in kinds(stages(bucket / "out")))
-        cluster.lose_a_node("ray::Map")
-        assert len(stored(bucket / "out", "proposals")) < 2
-        wait_for(lambda: b"epoch 2/12" in fit_log(), 500)
-        cluster.lose_a_node("RayTrainWorker")
+    with contextlib.ExitStack() as stack:
+        with s3.holding("PUT", "/scores.json", after=2) as fitting:
+            with s3.holding("PUT", "/proposals-") as extracting:
+                finish = stack.enter_context(cluster.job("train-ssd", *arguments(bucket)))
+                wait_for(extracting.is_set)
+                cluster.lose_a_node("ray::Map")
+                assert not stored(bucket / "out", "proposals")
+            wait_for(fitting.is_set, 500)
+            cluster.lose_a_node("RayTrainWorker")
+            assert "fit" not in kinds(stages(bucket / "out"))
         alone = command("train", "ssd", *arguments(disk))
         status, log = finish()
 
@@ -178,18 +181,19 @@ def test_a_network_is_trained_and_maps_are_scored_as_they_are_locally(cluster, b
     (expected,) = popout.evaluate((disk / "data/images").path, (disk / "data/masks").path)
     assert status == 0, log
     (found,), _ = json.JSONDecoder().raw_decode(log, log.index("[\n  {"))
-    for name, value in expected.tally.scores().items():
+    for name, value in expected.metrics.scores().items():
         assert found[name] == pytest.approx(value, abs=1e-6)
 
 
-def test_cuda_work_brings_up_a_gpu_node_and_runs_there(cluster, bucket, disk):
+def test_cuda_work_brings_up_a_gpu_node_and_runs_there(cluster, s3, bucket, disk):
     for place in (disk, bucket):
         fill(place / "in", 12)
-    with cluster.job(
-        "run", bucket / "in", bucket / "out", "--device", "cuda", "--model", "rst"
-    ) as finish:
-        wait_for(lambda: cluster.busy_workers("popout.executors.sandbox", "gpu"))
-        assert not cluster.busy_workers("popout.executors.sandbox", "cpu")
+    arguments = bucket / "in", bucket / "out", "--device", "cuda", "--model", "rst"
+    with contextlib.ExitStack() as stack:
+        with s3.holding("PUT", ".png"):
+            finish = stack.enter_context(cluster.job("run", *arguments))
+            wait_for(lambda: cluster.busy_workers("popout.executors.sandbox", "gpu"))
+            assert not cluster.busy_workers("popout.executors.sandbox", "cpu")
         status, log = finish()
     assert status == 0, log
     assert "device: cuda" in log

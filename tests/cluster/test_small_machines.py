@@ -7,6 +7,7 @@ from tests.support.runs import fill, run
 from tests.support.training import draw_set
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cpus", [1, 3])
 def test_no_pipeline_deadlocks(cpus, disk, monkeypatch):
     """Two CPUs are what the other tests have."""
@@ -18,7 +19,8 @@ def test_no_pipeline_deadlocks(cpus, disk, monkeypatch):
         assert ray.cluster_resources()["CPU"] == cpus
         assert run(fill(disk / "in", 40), disk / "out", engine="ray", workers=None).ok == 40
         assert (
-            popout.evaluate(f"{data}/images", f"{data}/masks", address="auto")[0].tally.images == 5
+            popout.evaluate(f"{data}/images", f"{data}/masks", address="auto")[0].metrics.images
+            == 5
         )
         for name, train in (("rst", popout.train_rst), ("ssd", popout.train_ssd)):
             recipe = f"{disk}/{name}.toml"  # `train net` has no stage of a kind that `ssd` lacks.

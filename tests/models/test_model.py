@@ -11,8 +11,8 @@ from PIL import Image
 import popout
 from popout.models import registry
 from popout.models.card import render_card
+from popout.ops.masks import read_grey
 from popout.ops.metrics import MetricAccumulator, measure
-from popout.ops.photo import read_grey
 from tests.support.models import MODELS
 from tests.support.photos import decode, encode, photo
 from tests.support.profiles import SWAPPED, swap_red_and_blue
@@ -36,10 +36,10 @@ def test_every_kind_of_input_gives_the_same_result(model, tmp_path):
         np.testing.assert_array_equal(other.mask, first.mask)
 
 
-def test_a_map_does_not_depend_on_its_batch(model):
-    image = np.asarray(photo())
-    together = model.maps([skimage.data.coffee(), image, image * 0])
-    np.testing.assert_array_equal(together[1], model.maps([image])[0])
+def test_a_map_does_not_depend_on_the_images_before_it(model):
+    first = model.predict(photo()).mask
+    model.predict(skimage.data.coffee())
+    np.testing.assert_array_equal(model.predict(photo()).mask, first)
 
 
 @pytest.mark.parametrize(
@@ -132,8 +132,8 @@ def test_a_bad_model_folder_is_refused(tmp_path):
 @pytest.mark.parametrize("name", registry.shipped_names())
 def test_a_shipped_card_matches_its_description(name):
     folder = registry.find(name)
-    assert (folder.path / "CARD.md").read_text() == render_card(folder.description)
-    assert "research use only" in render_card(folder.description)
+    assert (folder.path / "CARD.md").read_text() == render_card(folder.config.document)
+    assert "research use only" in render_card(folder.config.document)
 
 
 def test_the_shipped_weights_keep_to_their_budgets():

@@ -13,7 +13,7 @@ def url(bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     folder = registry.find("default")
     (bucket / "model/model.onnx").write(folder.graph)
-    (bucket / "model/model.json").write_json(folder.description)
+    (bucket / "model/model.json").write_json(folder.config.document)
     return bucket / "model"
 
 
@@ -39,10 +39,10 @@ def test_a_bad_model_at_a_url_is_refused(url):
 
 def test_a_folder_of_format_1_opens_with_the_same_identity(tmp_path):
     folder = registry.find("default")
-    first = {name: value for name, value in folder.description.items() if name != "files"}
+    first = {name: value for name, value in folder.config.document.items() if name != "files"}
     (tmp_path / "model.json").write_text(json.dumps(first | {"format": 1}))
     (tmp_path / "model.onnx").write_bytes(folder.graph)
-    assert registry.find(tmp_path).description == folder.description
+    assert registry.find(tmp_path).config == folder.config
     assert popout.load(tmp_path).predict(photo()).box == popout.load().predict(photo()).box
 
 

@@ -9,7 +9,8 @@ from PIL import Image, TiffImagePlugin
 
 import popout
 from popout.errors import UnreadableImageError
-from popout.ops.photo import Photo, read_grey
+from popout.ops.masks import read_grey
+from popout.ops.photo import Photo
 from tests.support.photos import decode, encode, iou, jpeg, photo
 from tests.support.profiles import SWAPPED, swap_red_and_blue
 

@@ -1,15 +1,28 @@
 import posixpath
 
+import cv2
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from popout.errors import PopoutError
-from popout.pipelines.run.products import file_name, wanted_products
+from popout.ops.image import encode_jpeg
+from popout.ops.png import encode_png
+from popout.outputs.registry import output_named, requested_outputs
+from tests.support.photos import encode, photo
+from tests.support.profiles import SWAPPED
 
 pieces = st.sampled_from(
-    ["..", ".", "/", "//", "\\", "a", "é", "_", "\0", "x" * 130, "s3:", ".jpg", ".png"]
+    ["..", ".", "/", "//", "\\", "a", "é", "_", "\0", "x" * 130, "s3:", ".jpg", ".png", "?"]
 )
+
+
+def file_name(output, path, suffix=".png"):
+    return next(output_named(output).file_names(path, suffix))
+
+
 paths = st.lists(pieces, min_size=1, max_size=8).map("".join)
 
 
@@ -18,6 +31,7 @@ def test_a_name_stays_in_its_folder_and_clear_of_any_other(path, other):
     name = file_name("mask", path)
     assert name.startswith("masks/")
     assert posixpath.normpath(name) == name
+    assert not set(name) & set('<>:"|?*\\'), "exFAT cannot hold these"
     assert max(len(part.encode()) for part in name.split("/")) <= 255
     assert path == other or not f"{file_name('mask', other)}/".startswith(f"{name}/")
 
@@ -47,10 +61,26 @@ def test_a_folder_never_takes_the_name_of_a_neighbours_mask(path):
 def test_options_that_cannot_be_met_are_refused(options, message):
     defaults = {
         "write": "mask",
-        "crops": (),
+        "crop": (),
         "crop_size": None,
         "background": None,
         "masks_in_rows": False,
     }
     with pytest.raises(PopoutError, match=message):
-        wanted_products(**defaults | options)
+        requested_outputs(**defaults | options)
+
+
+@pytest.mark.parametrize("profile", [None, SWAPPED])
+def test_popouts_files_are_told_from_the_same_pixels_as_others_save_them(profile):
+    image, crop = photo(), output_named("crop 1:1")
+    image.info["icc_profile"] = profile
+    for pixels in (np.asarray(image), np.asarray(image)[..., 0], np.zeros((9, 9, 4), np.uint8)):
+        own = encode_png(pixels, profile)
+        assert crop.has_own_form(own)
+        others = [encode(Image.fromarray(pixels), "PNG", compress_level=n) for n in (1, 6)]
+        others += [cv2.imencode(".png", pixels)[1].tobytes(), own[:-1], own + b"more", b""]
+        assert not any(map(crop.has_own_form, others))
+    own = encode_jpeg(image)
+    assert crop.has_own_form(own)
+    others = [encode(image), encode(image, quality=92), own[:-9], encode_jpeg(image, 91)]
+    assert not any(map(crop.has_own_form, others))

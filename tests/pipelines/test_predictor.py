@@ -5,6 +5,7 @@ import ray.data
 import popout
 from popout.executors.cluster import ray_session
 from tests.support.photos import decode, encode, photo
+from tests.support.runs import POISON, fill, results, run
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +51,28 @@ def test_paths_and_a_missing_column(tmp_path):
     assert added["error"].to_pylist() == [None, "missing"]
     with pytest.raises(popout.PopoutError, match="It has: file"):
         popout.Predictor()({"file": []})
+
+
+def test_whatever_cannot_be_read_is_a_failed_row(tmp_path, web, monkeypatch):
+    monkeypatch.syspath_prepend(POISON)
+    cells = {
+        "forbidden": f"{web}/private.jpg",
+        "missing": "",
+        "not a file": str(tmp_path),
+        "unsupported": "odd://a.jpg",
+        "empty file": None,
+        "not a readable image": np.zeros((8, 8, 3), np.uint16),
+        "crashed": encode(photo(), comment="poison: crash"),
+        "ok": f"{web}/a.jpg",
+    }
+    added = popout.Predictor("fast")({"image": list(cells.values())})
+    assert [(error or "ok").split(":")[0] for error in added["error"].to_pylist()] == list(cells)
+    assert added["status"].to_pylist() == ["failed"] * 7 + ["ok"]
+
+
+def test_it_gives_the_row_and_the_mask_that_a_run_does(disk):
+    run(fill(disk / "in", 1), disk / "out", crop="1:1", masks_in_rows=True)
+    row = results(disk / "out")["0000.jpg"]
+    added = popout.Predictor(crop="1:1")({"path": [(disk / "in/0000.jpg").path]})
+    del added["path"]
+    assert {name: column[0].as_py() for name, column in added.items()}.items() <= row.items()

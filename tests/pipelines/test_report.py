@@ -4,8 +4,8 @@ from html.parser import HTMLParser
 import pyarrow as pa
 
 import popout
-from popout.store.folder import Output
-from popout.store.schema import SCHEMA
+from popout.store.folder import OutputFolder
+from popout.store.schema import ROWS
 from tests.support.photos import jpeg
 from tests.support.runs import fill, results, run
 
@@ -47,7 +47,7 @@ def test_the_page_stays_small_and_needs_no_source(disk):
         {"path": f"bad{n}.jpg", "status": "failed", "error": f"corrupt: {n}", "run": 1}
         for n in range(10_000)
     ]
-    Output(disk / "out").journal.append("many", pa.Table.from_pylist(rows, SCHEMA))
+    OutputFolder(disk / "out").journal.append("many", pa.Table.from_pylist(rows, ROWS))
     popout.report(str(disk / "out"))
     html = (disk / "out/report.html").read().decode()
     assert len(html) < 500_000

@@ -4,7 +4,7 @@ import pytest
 
 from popout.errors import PopoutError
 from popout.sources.columns import Columns
-from popout.sources.manifest import text_entries
+from popout.sources.manifest_formats import text_entries
 
 
 def entries(text, name="list.csv", **columns):

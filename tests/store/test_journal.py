@@ -2,23 +2,23 @@ import contextlib
 import itertools
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from popout.storage.location import Location
 from popout.store import journal as module
-from popout.store.journal import BUCKET_ROWS, SKIPPED, Journal
+from popout.store.journal import BUCKET_ROWS, Journal
+from popout.store.schema import RELEASED, ROWS, SKIPPED
 from tests.support.runs import names
-
-SCHEMA = pa.schema({"path": pa.string(), "status": pa.string(), "run": pa.int32()})
 
 
 def journal_in(folder):
-    return Journal(folder / "results", folder / "state", SCHEMA)
+    return Journal(folder / "results", folder / "state")
 
 
 def add(journal, paths, run, status="ok"):
     rows = [{"path": str(path), "status": status, "run": run} for path in paths]
-    journal.append("writer", pa.Table.from_pylist(rows, SCHEMA))
+    journal.append("writer", pa.Table.from_pylist(rows, ROWS))
 
 
 def current(journal):
@@ -73,3 +73,27 @@ def test_growing_to_more_buckets_may_be_cut_off_at_any_step(disk):
         assert current(journal) == [(path, 1 + (path >= 20)) for path in range(40)]
     assert steps > 5
     assert len(names(journal.results)) == 4
+
+
+def test_a_column_that_an_older_file_lacks_reads_as_null(disk):
+    journal = journal_in(disk)
+    add(journal, [1], run=1)
+    journal.compact()
+    (file,) = (journal.results / name for name in names(journal.results))
+    pq.write_table(pq.read_table(file.path).drop_columns(["area", "crops"]), file.path)
+    assert next(journal.rows()).select(["path", "area"]).to_pylist() == [
+        {"path": "1", "area": None}
+    ]
+    journal.compact(rewrite=True)
+    assert "area" in pq.read_schema(file.path).names
+
+
+def test_the_ledger_remembers_lost_rows_without_bringing_them_back(place):
+    journal = journal_in(place)
+    add(journal, [1, 2], run=4)
+    journal.compact()
+    journal.results.remove_files()
+    add(journal, [2], run=5)
+    journal.compact(4 * BUCKET_ROWS)
+    rows = pa.concat_tables(journal.rows()).sort_by("path")
+    assert (rows["status"].to_pylist(), rows["run"].to_pylist()) == ([RELEASED, "ok"], [4, 5])

@@ -9,7 +9,7 @@ from popout.store import lease
 from popout.store.lease import Lease, is_held
 from tests.support.runs import names, wait_for
 
-ELSEWHERE = {"host": "other", "machine": "other", "pid": 1, "born": 1, "held": True, "renewed": 0}
+ELSEWHERE = {"host": "other", "pid": 1, "held": True, "renewed": 0}
 
 
 def test_a_second_holder_is_refused_until_the_first_leaves(place):
@@ -60,3 +60,25 @@ def test_an_owner_notices_that_it_was_replaced(disk, monkeypatch):
         disk.remove_files()
         with pytest.raises(PopoutError, match="took over"):
             wait_for(held.check, 30)
+
+
+def test_a_namesake_machine_is_not_taken_for_this_one(disk, tmp_path, monkeypatch):
+    """The owner has this host's name and an id that no process here has, but another disk."""
+    monkeypatch.setattr(lease, "HEARTBEAT_S", 0.1)
+    with monkeypatch.context() as patch:
+        patch.setattr("tempfile.tempdir", str(tmp_path))
+        owner = Lease(disk / "leases", "out")
+    monkeypatch.setattr("os.getpid", lambda: 2**30)
+    with owner:
+        assert is_held(disk / "leases")
+        with pytest.raises(PopoutError, match="in use"), Lease(disk / "leases", "out"):
+            pass
+        owner.check()
+
+
+@pytest.mark.parametrize("damage", [b"", b"{}", b"\0\0"])
+def test_a_damaged_claim_holds_nothing(place, damage):
+    (place / "theirs.json").write(damage)
+    assert not is_held(place)
+    with Lease(place, "out"):
+        assert "theirs.json" not in names(place)

@@ -64,6 +64,7 @@ class Cluster:
         for process in [raylet, *raylet.children(recursive=True)]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
+        wait_for(lambda: raylet not in self.workers())
 
     @contextlib.contextmanager
     def job(self, name, *arguments):

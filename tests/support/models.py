@@ -1,15 +1,24 @@
 """The shipped models, as parameters. One whose trunk has not been fetched is skipped."""
 
 import huggingface_hub
+import numpy as np
 import pytest
 
+from popout.backends.base import Network
+from popout.backends.registry import open_backend
 from popout.models import registry
 
 
+def maps(graph, images, ranges=None):
+    """A graph's maps of these images. Without `ranges` it runs in onnxruntime."""
+    backend = open_backend(Network(graph, ranges=ranges))
+    return np.stack([backend(image)[0] for image in images])
+
+
 def _parameter(folder):
-    source = folder.description.get("publisher")
+    source = folder.config.publisher
     absent = source and not huggingface_hub.try_to_load_from_cache(
-        source["repository"], "model.safetensors", revision=source["revision"]
+        source.repository, "model.safetensors", revision=source.revision
     )
     reason = "its trunk is not in the Hugging Face cache"
     return pytest.param(folder.name, marks=pytest.mark.skipif(bool(absent), reason=reason))
@@ -17,4 +26,4 @@ def _parameter(folder):
 
 _FOLDERS = list(map(registry.find, registry.shipped_names()))
 MODELS = list(map(_parameter, _FOLDERS))
-NETWORKS = [_parameter(folder) for folder in _FOLDERS if folder.description["kind"] == "net"]
+NETWORKS = [_parameter(folder) for folder in _FOLDERS if folder.config.kind == "net"]

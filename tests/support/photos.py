@@ -28,6 +28,13 @@ def jpeg(number=0):
     return encode(photo(number), quality=90)
 
 
+def painted(box=(270, 20, 310, 60), size=(320, 240)):
+    """A mask with one rectangle, where no model finds anything in `photo`."""
+    mask = Image.new("L", size)
+    mask.paste(255, box)
+    return mask
+
+
 def decode(data):
     return Image.open(io.BytesIO(data))
 

@@ -6,12 +6,14 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pyarrow.parquet as pq
 
 import popout
 from tests.support.photos import decode, jpeg
 
+POISON = str(Path(__file__).parent / "poison")
 COMMAND = [sys.executable, "-m", "popout"]
 
 
@@ -24,18 +26,35 @@ def command(*arguments, **options):
     return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
 
 
+def _hear_ctrl_c():
+    """A shell has its background jobs ignore SIGINT, and so would their children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def started(*arguments, **options):
     """A command in a process group of its own, which is killed afterwards."""
     line, pipe = [*COMMAND, *map(str, arguments)], subprocess.PIPE
     with subprocess.Popen(
-        line, stdout=pipe, stderr=pipe, text=True, start_new_session=True, **options
+        line,
+        stdout=pipe,
+        stderr=pipe,
+        text=True,
+        start_new_session=True,
+        preexec_fn=_hear_ctrl_c,
+        **options,
     ) as process:
         try:
             yield process
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def kill(process):
+    """Kill a started command's whole group, and check that it was still running."""
+    os.killpg(process.pid, signal.SIGKILL)
+    assert process.wait() == -signal.SIGKILL, "it had ended before the kill"
 
 
 def wait_for(condition, seconds=240):
@@ -66,6 +85,28 @@ def results(out):
             if crop["file"]:
                 decode((out / crop["file"]).read()).load()
     return rows
+
+
+def contents(folder):
+    """Every file's bytes, by name."""
+    return {name: (folder / name).read() for name in names(folder)}
+
+
+def copy(folder, target):
+    """Copy a folder as `cp -r` does, so that every file has a new time."""
+    for name, data in contents(folder).items():
+        (target / name).write(data)
+    return target
+
+
+def touch(file):
+    """Give a file on disk a later time, or one in a bucket nothing new: its ETag is its bytes'."""
+    if file.is_local:
+        os.utime(file.path, (0, os.stat(file.path).st_mtime + 10))
+
+
+def box(row):
+    return tuple(row[corner] for corner in ("x0", "y0", "x1", "y1"))
 
 
 def names(folder):

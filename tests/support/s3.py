@@ -1,5 +1,7 @@
 """moto on loopback, behind a hook that can make any request fail."""
 
+import contextlib
+import itertools
 import logging
 import socket
 import threading
@@ -25,6 +27,34 @@ class FaultyS3:
 
     def __exit__(self, *error):
         self._server.shutdown()
+
+    @contextlib.contextmanager
+    def holding(self, method, part, after=0):
+        """Stall the requests of this method whose path has `part`, from so many on.
+
+        So work stays unfinished for as long as a test needs. Yields an event that is set by the
+        first such request. On its `release`, or at the end, the stalled requests are refused as
+        throttled, and live clients ask again.
+        """
+        seen, reached, released = itertools.count(), threading.Event(), threading.Event()
+        before = self.fault
+
+        def stall(*request):
+            if request[0] == method and part in request[1] and next(seen) >= after:
+                reached.set()
+                released.wait()
+                return 503, "SlowDown"
+            return before and before(*request)
+
+        def release():
+            self.fault = before
+            released.set()
+
+        self.fault, reached.release = stall, release
+        try:
+            yield reached
+        finally:
+            release()
 
     def _answer(self, environ, start_response):
         fault = self.fault and self.fault(environ["REQUEST_METHOD"], environ["PATH_INFO"])

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from popout.training.dataloader import ahead, worker_batches
+from popout.training.dataloader import worker_batches
 
 
 def rows(sizes, rank, workers, count, seed=0):
@@ -33,8 +33,3 @@ def test_the_order_is_the_seeds():
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_worker_with_a_short_or_empty_share_still_fills_every_step(rank):
     assert set(rows([3, 0], rank, 2, 20)) == {0, 1, 2}
-
-
-@pytest.mark.parametrize("threads", [0, 3, 20])
-def test_working_ahead_keeps_the_order(threads):
-    assert list(ahead(str, iter(range(9)), threads)) == list("012345678")

@@ -30,7 +30,7 @@ def test_a_file_changes_only_what_it_names(tmp_path):
     [
         ("[training]\nepoch = 3", 'no "epoch". It has: epochs'),
         ("epochs = 3", 'no "epochs". It has: network'),
-        ('[training]\nepochs = "3"', "whole number"),
+        ('[training]\nepochs = "3"', "wrong type. Expected `int`, got `str`"),
         ("[training]\nepochs = 0", "at least 1"),
         ("[network]\nsize = 100", "multiple of 16"),
         ("[network]\ntaps = [2, 1]", "rising"),
@@ -47,7 +47,7 @@ def test_a_mistake_is_named(tmp_path, text, message):
     ("preset", "text", "message"),
     [
         (RST["paper"], '[features]\nkind = "deep"', '"paper" or "trunk"'),
-        (RST["paper"], "[features]\nrectified = 1", "true or false"),
+        (RST["paper"], "[features]\nrectified = 1", "Expected `bool`"),
         (RST["paper"], "[features]\nscales = [1, 0.5]", "for each of the scales"),
         (RST["paper"], "[inference]\nbeta = nan", "from 0 to 1"),
         (RST["paper"], "[forest]\ntrees = 0", "at least 1"),
@@ -71,5 +71,5 @@ def test_a_mistake_in_a_papers_recipe_is_named(tmp_path, preset, text, message):
     ],
 )
 def test_a_shipped_model_has_the_recipe_that_is_published(name, preset):
-    published = apply_overrides(Path(__file__).parents[3] / "recipes/default.toml", preset)
-    assert json.loads(json.dumps(asdict(published))) == registry.find(name).description["recipe"]
+    published = apply_overrides(Path(__file__).parents[2] / "recipes/default.toml", preset)
+    assert json.loads(json.dumps(asdict(published))) == registry.find(name).config.recipe

@@ -1,5 +1,11 @@
 import pytest
 
+from popout.ops.net.settings import MuonConfig, TrainConfig
+from popout.sources.pairs import Pair
+from popout.training.net.recipe import PRESETS as NET
+from popout.training.rst.recipe import PRESETS as RST
+from popout.training.ssd.recipe import PRESETS as SSD
+from popout.training.ssd.task import ShapeTask
 from popout.training.stages import Stages
 
 
@@ -29,3 +35,27 @@ def test_a_stage_that_was_cut_off_runs_again_with_its_shards(place):
     with pytest.raises(KeyboardInterrupt):
         Stages(place).run("one", stage)
     assert Stages(place).run("one", stage).result == "kept"
+
+
+def test_settings_of_another_class_are_other_settings(disk):
+    muon = MuonConfig()
+    adamw = TrainConfig(**vars(muon))
+    fits = [Stages(disk).run("fit", lambda _, it: type(it).__name__, it) for it in (muon, adamw)]
+    assert [fit.result for fit in fits] == ["MuonConfig", "TrainConfig"]
+
+
+def test_a_damaged_marker_runs_its_stage_again(disk):
+    (Stages(disk).run("one", lambda _: 1).folder / "_done.json").write(b"")
+    assert Stages(disk).run("one", lambda _: 2).result == 2
+
+
+def test_the_classes_that_name_stored_stages_keep_their_names():
+    """To rename one would make every user's interrupted training start again."""
+    recipes = [*NET.values(), *RST.values(), *SSD.values()]
+    names = {type(table).__name__ for recipe in recipes for table in vars(recipe).values()}
+    assert names | {Pair.__name__, ShapeTask.__name__} == {
+        *("Architecture", "PrunedArchitecture", "FineArchitecture", "RefineNetArchitecture"),
+        *("TrainConfig", "MuonConfig", "StepDecayConfig", "Split", "DataProvenance", "Pair"),
+        *("Features", "Quotas", "ForestConfig", "Inference"),
+        *("ShapeArchitecture", "Search", "Patches", "ShapeTask"),
+    }

@@ -19,7 +19,7 @@ def strip_backbone(graph: bytes) -> bytes:
 
 
 def restore_backbone(graph: bytes, published: Callable[[str], Array]) -> bytes:
-    """The graph as it was before `strip_backbone`. `published` gives a float32 weight by timm's name."""
+    """Undo `strip_backbone`. `published` gives a float32 weight by timm's name."""
     model = onnx.load_from_string(graph)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     for matrix in _matrices(model):

@@ -1,4 +1,7 @@
-"""The Muon optimiser (Jordan et al., 2024), for convolutions as well as linear layers."""
+"""The Muon optimiser (Jordan et al., 2024), for convolutions as well as linear layers.
+
+timm's always computes in bfloat16, which takes 26 times as long on a processor without it.
+"""
 
 import math
 from collections.abc import Iterable

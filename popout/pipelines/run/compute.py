@@ -1,50 +1,53 @@
 """Where a run's work is done: here, on a private Ray or on a cluster; on CPUs or on GPUs."""
 
+import logging
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from popout import progress as display
 from popout.errors import PopoutError
-from popout.executors import ray_data as engines
 from popout.executors.cluster import cluster_address, in_ray, ray_session
 from popout.executors.cores import available_cores
 from popout.executors.devices import Device, check_device, has_gpu_driver, select_device
 from popout.executors.nodes import on_cpu_nodes
 from popout.executors.probe import check_workers
+from popout.executors.ray_data import ActorPool
 from popout.models.registry import ModelFolder
-from popout.models.source import ModelSource
 from popout.pipelines.run.task import Job
-from popout.sources.inputs import Input
-from popout.sources.source import Source
+from popout.pipelines.run.worker import Worker
+from popout.progress import progress
+from popout.sources.base import Input, Source
 from popout.storage.location import Location
-from popout.store.folder import Output
+from popout.store.folder import OutputFolder
 from popout.store.planner import Plan
-from popout.store.schema import Outcomes
+from popout.store.schema import RowCounts
+
+logger = logging.getLogger(__name__)
 
 Engine = Literal["auto", "ray", "local"]
 
-_SHORT = 30.0
-"""Seconds of work for each core, below which to start CUDA or reach a cluster is not worth it."""
 RAY_STARTUP_S = 10.0
-_FEEDING = 1e-3
-"""Seconds that one process spends on reading an image and storing its results."""
+_SMALL_JOB_S = 30.0
+"""Work for each core, below which to start CUDA or reach a cluster is not worth it."""
+_IO_PER_IMAGE_S = 1e-3
+"""What one process spends on reading an image and storing its results."""
 
 
 def ray_pays(plan: Plan, cores: int) -> bool:
-    """A private Ray ends a job sooner only when one process cannot feed all the cores."""
-    return plan.tasks * _FEEDING > RAY_STARTUP_S + plan.seconds / cores
+    """Tell whether a private Ray would be faster, as when one process cannot feed all cores."""
+    return plan.tasks * _IO_PER_IMAGE_S > RAY_STARTUP_S + plan.seconds / cores
 
 
 @dataclass(frozen=True)
 class Compute:
+    """The user's choice of where to run."""
+
     workers: int | None
     engine: Engine
     device: Device
     address: str | None
     """Of the cluster, if the run is on one."""
-    shown: bool
 
     @classmethod
     def choose(
@@ -54,51 +57,27 @@ class Compute:
         device: Device,
         address: str | None,
         model: ModelFolder,
-        shown: bool,
     ) -> Self:
-        check_device(device)
+        """Validate the options of `popout run` that have these names."""
         if engine not in ("auto", "ray", "local") or (workers is not None and workers < 1):
             raise PopoutError("--engine is auto, ray or local, and --workers must be above zero.")
         if engine == "local" and address not in (None, "local"):
             raise PopoutError("--engine local runs on this machine, so it takes no --address.")
-        if model.architecture is None:
-            if device == "cuda":
-                raise PopoutError(
-                    f"{model.name} has its own backbone, which runs only with --device cpu."
-                )
-            device = "cpu"
-        return cls(
-            workers, engine, device, None if engine == "local" else cluster_address(address), shown
-        )
-
-    def say(self, line: str) -> None:
-        if self.shown:
-            display.say(line)
+        cluster = None if engine == "local" else cluster_address(address)
+        return cls(workers, engine, check_device(device, model), cluster)
 
     def connect(self, stack: ExitStack) -> None:
         """Join the cluster, if there is one. A GPU that was asked for must be there to be had."""
         if self.address:
             stack.enter_context(ray_session(self.workers, self.address))
         if self.device == "cuda":
-            select_device("cuda", bool(self.address), self.say)
+            select_device("cuda", bool(self.address))
 
-    def check_workers(
-        self, source: Source, model: ModelSource, output: Output, listed: Sequence[Input] = ()
-    ) -> None:
-        """Workers never read a manifest, so a few of the inputs that it `listed` stand for it."""
-        reads = [Location.of(model.own_path)] if model.own_path else []
-        if source.is_manifest:
-            reads += [source.locate(item.origin) for item in listed if item.size > 0][:3]
-        else:
-            reads.append(source.root / source.file.path if source.file else source.root)
-        check_workers(reads, output.root, self.say)
-
-    def work(self, job: Job, plan: Plan, check: Callable[[], None]) -> Outcomes:
+    def work(self, job: Job, plan: Plan, check: Callable[[], None], shown: bool) -> RowCounts:
+        """Do the plan's tasks. `check` is called now and then, and may raise to stop them."""
         # More workers than cores would only take turns.
-        cores = (
-            1 if plan.tasks == 1 else min(available_cores(), self.workers or plan.tasks, plan.tasks)
-        )
-        small = plan.seconds / cores <= _SHORT and not self.address
+        cores = 1 if plan.tasks == 1 else min(available_cores(), self.workers or 2**31, plan.tasks)
+        small = plan.seconds / cores <= _SMALL_JOB_S and not self.address
         # Only Ray reaches other machines, and more than one GPU.
         reaches = self.address or in_ray() or (self.device != "cpu" and has_gpu_driver())
         worth = (reaches and not small) or ray_pays(plan, cores)
@@ -106,28 +85,48 @@ class Compute:
         with ExitStack() as stack:
             if on_ray:
                 stack.enter_context(ray_session(self.workers, self.address or "local"))
-                if job.source.is_manifest or not self.address:  # Else the run began with this.
-                    self.check_workers(job.source, job.model, job.output, job.witnesses)
-            # Beside CPU nodes, a few GPUs would be the slower choice.
-            stays = self.device == "auto" and (small or (on_ray and on_cpu_nodes()))
-            if self.device == "cuda" and on_ray == bool(self.address):  # `connect` found it.
-                gpu, line = True, "device: cuda"
-            else:
-                gpu, line = select_device("cpu" if stays else self.device, on_ray, self.say)
-            self.say(line)
-            if repository := job.model.folder.to_fetch:
-                self.say(f"each machine fetches {repository} from huggingface.co, the first time")
-            pool = engines.Pool.fit(self.workers, gpu, plan.seconds) if on_ray else None
-            shards = plan.store_shards(
-                job.output, job.run, pool.shard_seconds(plan.seconds) if pool else 60
-            )
-            show = stack.enter_context(display.progress(plan.tasks, self.shown))
+                if not (self.address and job.source.needed_by_workers()):  # Else it began so.
+                    check_paths(job.source, job.model, job.folder, job.health_probes)
+            gpu = self._uses_gpu(on_ray, small)
+            if repository := job.model.backbone_to_fetch:
+                logger.info(
+                    "each machine fetches %s from huggingface.co, the first time", repository
+                )
+            pool = ActorPool.for_work(self.workers, gpu, plan.seconds) if on_ray else None
+            seconds = pool.shard_seconds(plan.seconds) if pool else 60
+            shards, counts = dict(plan.store_shards(job.folder, job.run, seconds)), RowCounts()
+            logger.debug("%d shards, for %s", len(shards), pool or f"{cores} cores here")
+            show = stack.enter_context(progress(plan.tasks, shown))
 
             def advance(images: int) -> None:
                 check()
                 show(images)
 
             if pool:
-                job = replace(job, flush_seconds=max(job.flush_seconds, pool.pace))
-                return engines.run_on_ray(job, shards, pool, advance)
-            return engines.run_here(job, shards, cores, gpu, advance)
+                job = replace(job, flush_seconds=max(job.flush_seconds, pool.min_interval_s))
+                for name, done in pool.map(lambda: Worker(job, pool.cores, gpu).run, list(shards)):
+                    counts += done
+                    advance(shards[name])
+            else:
+                worker = stack.enter_context(closing(Worker(job, cores, gpu)))
+                for name in shards:
+                    counts += worker.run(name, advance)
+            return counts
+
+    def _uses_gpu(self, on_ray: bool, small: bool) -> bool:
+        if self.device == "cuda" and on_ray == bool(self.address):  # `connect` found it.
+            gpu, line = True, "device: cuda"
+        else:
+            # Beside CPU nodes, a few GPUs would be the slower choice.
+            stays = self.device == "auto" and (small or (on_ray and on_cpu_nodes()))
+            gpu, line = select_device("cpu" if stays else self.device, on_ray)
+        logger.info(line)
+        return gpu
+
+
+def check_paths(
+    source: Source, model: ModelFolder, folder: OutputFolder, sample: Sequence[Input] = ()
+) -> None:
+    """Refuse to go on unless Ray's workers see the source, the model and OUT."""
+    own = [Location.of(model.own_path)] if model.own_path else []
+    check_workers(own + source.needed_by_workers(sample), folder.root)

@@ -1,49 +1,76 @@
 """The course of a run: list, plan, work, and fold the journal into results."""
 
+import logging
 import time
-from collections import Counter
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
-from popout import __version__
+from msgspec.structs import replace
+
 from popout.errors import PopoutError
 from popout.executors.devices import Device
 from popout.executors.shards import map_shards
-from popout.models.source import ModelSource
-from popout.pipelines.run.compute import Compute, Engine
-from popout.pipelines.run.products import wanted_products
+from popout.logs import forward_logs, print_line
+from popout.models import registry
+from popout.models.registry import ModelFolder
+from popout.outputs.registry import output_named, requested_outputs, variants
+from popout.pipelines.run.compute import Compute, Engine, check_paths
 from popout.pipelines.run.task import Job
+from popout.sources.base import ListingContext, Source
 from popout.sources.columns import Columns
-from popout.sources.source import Source
+from popout.sources.reader import Reader
+from popout.sources.registry import open_source
 from popout.storage.location import Location, Url, storage_errors
-from popout.store.catalog import LISTED_SCHEMA, Listing
-from popout.store.folder import FORMAT, Output
-from popout.store.journal import SKIPPED
+from popout.storage.urls import without_secrets
+from popout.store import removal
+from popout.store.catalog import Catalog
+from popout.store.files import Strays
+from popout.store.folder import FORMAT, REPORT, OutputFolder, PastRun, RunRecord, Settings
 from popout.store.lease import Lease
-from popout.store.planner import TASK_SCHEMA, Plan, Policy
-from popout.store.schema import OK, Outcomes, failures
+from popout.store.naming import name_repeats
+from popout.store.planner import TASKS, build_plan, health_probes
+from popout.store.report_page import remove_page
+from popout.store.schema import OK, RELEASED, SKIPPED, RowCounts
 from popout.store.spill import Spill
+from popout.version import __version__
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Summary:
-    """How a run ended. `ok` and `failed` count all present inputs, whichever run did them."""
+    """How a run ended.
+
+    Attributes:
+        out: OUT, in full.
+        ok: The inputs that have a result, whichever run made it.
+        failed: The inputs that have none.
+        failures: Those inputs by cause.
+        computed: The rows that this run made or changed.
+        passed_over: Files that are not images.
+        vanished: Inputs of earlier runs that are no longer in the source.
+        seconds: How long the run took.
+        corrected: The results that are made from a mask of yours.
+        unusable_corrections: Each mask of yours that cannot be used, with the reason.
+        set_aside: Masks of yours that this run moved, because their photos had changed.
+        diverted: Files that this run wrote under another name, because yours were in the way.
+    """
 
     out: str
     ok: int
     failed: int
     failures: dict[str, int]
-    """The failed inputs by cause."""
     computed: int
-    """Images that this run worked on."""
     passed_over: int
-    """Files that are not images."""
     vanished: int
-    """Inputs of earlier runs that are no longer in the source."""
     seconds: float
+    corrected: int
+    unusable_corrections: list[str]
+    set_aside: int
+    diverted: int
 
 
 def run(
@@ -65,114 +92,239 @@ def run(
     timeout: float = 30,
     retry_failed: bool = False,
     prune: bool = False,
+    force: bool = False,
     source_moved: bool = False,
     keep_old_rows: bool = False,
     overwrite: bool = False,
     progress: bool = True,
+    verbose: bool = False,
 ) -> Summary:
-    """Find the salient objects of every image in `source`, and store masks and rows in `out`.
+    """Find the salient objects of every image in a source, and store their masks and rows.
 
-    The arguments are the options of `popout run`. The same call again does only what is left.
-    Raises `PopoutError` if the run cannot finish, finds no image, or every image fails.
+    The same call again does only what is left.
+
+    Args:
+        source: A file, folder, URL prefix, glob, archive or manifest.
+        out: The folder or URL prefix for the results.
+        model: A shipped model's name, or a folder or URL that `popout train` made.
+        write: The files to write: any of "mask", "cutout" and "crop", or "none".
+        crop: Shapes to find a crop of, such as "16:9".
+        crop_size: The longer side of crop files, in pixels.
+        background: A CSS colour behind cut-outs.
+        masks_in_rows: Store masks in the column `mask_png`, in place of files.
+        column: A table's column of paths, URLs or image bytes. Later runs remember it.
+        key_column: A column to carry into `key`. Later runs remember it.
+        workers: How many cores to use, here or on the cluster. By default all.
+        engine: "ray", "local", or "auto" to start Ray when the job repays it.
+        device: "cpu", "cuda", or "auto" to take a usable GPU if one is there.
+        address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
+        timeout: Seconds for one image, and as many again for each 20 megapixels.
+        retry_failed: Try failed inputs again.
+        prune: Remove the rows and files of inputs that have vanished.
+        force: Let `prune` remove more than half of the rows.
+        source_moved: The source is the same archive in a new place.
+        keep_old_rows: Go on with a model other than the one that made the rows.
+        overwrite: Remove what popout wrote in `out`, and start again.
+        progress: Show the device and the progress on standard error.
+        verbose: Show each step there too.
+
+    Raises:
+        PopoutError: The run cannot finish, finds no image, or every image fails.
     """
     began, started = time.monotonic(), _now()
     if timeout <= 0:
         raise PopoutError("--timeout must be above zero.")
-    products = wanted_products(write, crop, crop_size, background, masks_in_rows)
-    chosen, output = ModelSource.of(model), Output(Location.of(out))
-    folder = chosen.folder
-    compute = Compute.choose(workers, engine, device, address, folder, progress)
-    with storage_errors(f"read {Location.of(source)}"):
-        inputs = Source.of(source, Columns(column, key_column))
+    outputs = requested_outputs(write, crop, crop_size, background, masks_in_rows)
+    chosen, folder = registry.find(model), OutputFolder(Location.of(out))
+    compute = Compute.choose(workers, engine, device, address, chosen)
 
-    with storage_errors(f"write to {output.root}"), ExitStack() as stack:
+    with (
+        forward_logs(print_line if progress else None, verbose),
+        storage_errors(f"write to {folder.root}"),
+        ExitStack() as stack,
+    ):
+        columns = _columns(column, key_column, None if overwrite else folder)
+        with storage_errors(f"read {Location.of(source)}"):
+            inputs = open_source(source, columns)
         compute.connect(stack)
-        output.prepare(inputs)
-        lease = stack.enter_context(Lease(output.leases, str(output.root)))
-        earlier = output.record()
+        folder.prepare(inputs)
+        lease = stack.enter_context(Lease(folder.leases, str(folder.root)))
+        earlier = folder.record()
+        moved = bool(earlier and without_secrets(earlier.source) != str(inputs))
         if earlier and not overwrite:
-            output.check_continues(earlier, inputs, folder, moved=source_moved, mixed=keep_old_rows)
+            if moved and not source_moved:
+                raise _other_source(folder, earlier, inputs)
+            _check_weights(folder, earlier.model, earlier.weights, chosen, keep_old_rows)
         if compute.address:
-            compute.check_workers(inputs, chosen, output)
-        listing = Listing(stack.enter_context(Spill(LISTED_SCHEMA)))
-        spread = (
-            partial(map_shards, what="archive indexes", say=compute.say)
-            if compute.address
-            else None
-        )
-        with storage_errors(f"read {inputs}"):
-            listing.extend(inputs.inputs(output.indexes, output.filter_for(inputs), spread))
-        if not listing.inputs:
-            raise _no_images(inputs, listing.passed_over)
-        if prune and listing.unlisted:
-            raise PopoutError(
-                f"{listing.unlisted} cannot be listed, so --prune would remove its results."
-            )
+            check_paths(inputs, chosen, folder)
 
+        catalog = stack.enter_context(closing(Catalog(lease.workspace)))
+        _list(inputs, folder, catalog, on_cluster=bool(compute.address))
         lease.check()
-        if earlier and overwrite:
-            output.clear(earlier)
-        output.tidy()
-        plan = Plan(stack.enter_context(Spill(TASK_SCHEMA)), folder.seconds)
-        moved = source_moved and earlier is not None and earlier["source"] != str(inputs)
-        plan.draw_up(listing, output, output.files(), Policy(products, retry_failed, prune, moved))
-        number = earlier["run"] + 1 if earlier else 1
-        record = {
-            "format": FORMAT,
-            "popout": __version__,
-            "source": str(inputs),
-            "model": folder.name,
-            "weights": folder.weights,
-            "settings": {"products": products, "column": column, "key_column": key_column},
-            "run": number,
-            "started": started,
-            "finished": None,
-            "tasks": plan.tasks,
-            "history": earlier["history"] if earlier and not overwrite else [],
-        }
-        output.store(record)
+        if earlier and earlier.format < FORMAT:  # Before any row is stored in the new format.
+            folder.store(replace(earlier, format=FORMAT))
+        catalog.load_rows(folder.journal, bool(earlier and earlier.popout != __version__))
+        if not (earlier or overwrite):
+            for name, weights in catalog.execute(_LATEST_MODEL):
+                _check_weights(folder, name, weights, chosen, keep_old_rows)
+        last_run = catalog.value("SELECT max(coalesce(checked, run)) FROM stored") or 0
+        may_have_strays = bool(earlier and (not earlier.finished or catalog.value(_ROWS_LOST)))
+        name_repeats(catalog)
+        vanished = _remove(catalog, folder, inputs, earlier, prune, force, overwrite)
+        folder.tidy()
+        catalog.load_files(folder.files())
+        spill, seconds = stack.enter_context(Spill(TASKS)), chosen.config.seconds
+        plan = build_plan(
+            catalog, folder.journal, spill, outputs, seconds, retry_failed=retry_failed, moved=moved
+        )
+        probes = health_probes(catalog) if plan.tasks else ()
+        catalog.close()
 
-        counts: Outcomes = Counter()
+        continued = None if overwrite else earlier
+        record = RunRecord(
+            format=FORMAT,
+            popout=__version__,
+            source=str(inputs),
+            model=chosen.name,
+            weights=chosen.config.sha256,
+            settings=Settings(variants(outputs), columns.image, columns.key, columns.name),
+            run=max(last_run, earlier.run if earlier else 0) + 1,
+            started=started,
+            finished=None,
+            tasks=plan.tasks,
+            history=continued.history if continued else [],
+        )
+        folder.store(record)
+        counts = plan.done
         if plan.tasks:
-            job = Job(inputs, output, chosen, products, number, timeout, tuple(plan.witnesses))
+            strays = Strays(plan.has_strays, may_have_strays)
+            job = Job(inputs, folder, chosen, outputs, record.run, timeout, probes, strays)
             try:
-                counts = compute.work(job, plan, lease.check)
+                counts += compute.work(job, plan, lease.check, progress)
             except KeyboardInterrupt:
-                output.journal.compact()
+                folder.journal.compact()
                 raise
         lease.check()
-        output.journal.compact()
-        output.tidy()
-        computed, seconds = counts.total() - counts[SKIPPED, None], time.monotonic() - began
-        if computed:
-            record["history"].append(
-                {"started": started, "images": computed, "seconds": round(seconds, 2)}
-            )
-        output.store(record | {"finished": _now()})
+        folder.journal.compact()
+        folder.tidy()
+        seconds = time.monotonic() - began
+        if counts.computed:
+            record.history.append(PastRun(started, counts.computed, round(seconds, 2)))
+        if continued and counts.weights and not counts.weights[record.weights]:
+            record = replace(record, model=continued.model, weights=continued.weights)
+        folder.store(replace(record, finished=_now()))
+    return _summary(counts, inputs, folder, catalog.skipped, vanished, seconds)
 
-    counts += plan.done
-    causes, passed_over = failures(counts), listing.passed_over + counts[SKIPPED, None]
-    if not counts[OK, None]:
-        if not causes:
-            raise _no_images(inputs, passed_over)
-        listed = ", ".join(f"{count:,} {cause}" for cause, count in causes.items())
-        raise PopoutError(
-            f"every image failed: {listed}. Each one's error is in {output.journal.results}."
-        )
-    return Summary(
-        str(output.root),
-        counts[OK, None],
-        sum(causes.values()),
-        causes,
-        computed,
-        passed_over,
-        plan.vanished,
-        seconds,
+
+_LATEST_MODEL = f"SELECT model, weights FROM stored WHERE status = '{OK}' ORDER BY run DESC LIMIT 1"
+_ROWS_LOST = f"""
+    SELECT count(*) = 0 OR bool_or(files IS NULL) FROM stored WHERE status IN ('{OK}', '{RELEASED}')
+"""
+"""Whether rows may have been lost without a ledger: all of them, or some of format 1."""
+
+
+def _columns(column: str | None, key: str | None, continued: OutputFolder | None) -> Columns:
+    """Fill in the columns that an earlier run was given."""
+    if not (continued and (earlier := continued.record())):
+        return Columns(column, key, key)
+    settings = earlier.settings
+    return Columns(column or settings.column, key or settings.key_column, settings.name_column)
+
+
+def _other_source(folder: OutputFolder, earlier: RunRecord, source: Source) -> PopoutError:
+    return PopoutError(
+        f"{folder.root} holds results of {earlier.source}, and this run reads {source}.\n"
+        "If the archive has moved, pass --source-moved. To start again, pass --overwrite."
     )
 
 
-def _no_images(source: Source, passed_over: int) -> PopoutError:
-    others = f" It has {passed_over:,} other files." if passed_over else ""
+def _check_weights(
+    folder: OutputFolder, name: str, weights: str, model: ModelFolder, may_mix: bool
+) -> None:
+    if weights != model.config.sha256 and not may_mix:
+        raise PopoutError(
+            f'{folder.root} holds results of model "{name}" (weights {weights[:8]}), '
+            f'and this run uses "{model.name}" (weights {model.config.sha256[:8]}).\n'
+            "To keep the old rows and go on with the new model, pass --keep-old-rows. "
+            "To start again, pass --overwrite."
+        )
+
+
+def _list(source: Source, folder: OutputFolder, catalog: Catalog, on_cluster: bool) -> None:
+    spread = partial(map_shards, what="archive indexes") if on_cluster else None
+    with storage_errors(f"read {source}"):
+        context = ListingContext(folder.indexes, folder.filter_for(source), spread)
+        catalog.load_inputs(source.inputs(context))
+    logger.debug("listed %d inputs in %s", catalog.inputs, source)
+    if not catalog.inputs:
+        raise _no_images(source, catalog.skipped)
+
+
+def _remove(
+    catalog: Catalog,
+    folder: OutputFolder,
+    source: Source,
+    earlier: RunRecord | None,
+    prune: bool,
+    force: bool,
+    overwrite: bool,
+) -> int:
+    """Remove what the flags ask for, once that is safe. Returns how many inputs have vanished."""
+    vanished = 0 if overwrite else removal.count_vanished(catalog)
+    if not ((prune or overwrite) and (earlier or catalog.value("SELECT count(*) FROM stored"))):
+        removal.remove_placeholders(catalog, folder)
+        return vanished
+    reader = Reader(source, health_probes(catalog))
+    with storage_errors(f"read {source}"), closing(reader):
+        if (overwrite or vanished) and not removal.has_readable_image(catalog, reader):
+            raise PopoutError(f"found no image that can be read in {source}. Nothing was removed.")
+    removal.check_reachable(catalog, prune=not overwrite)
+    if overwrite:
+        begun = earlier.settings.products if earlier else {}
+        removal.remove_all(catalog, folder, {name: output_named(name) for name in begun})
+        remove_page(folder.root / REPORT)
+    else:
+        if not force:
+            removal.check_prune_share(catalog, vanished)
+        removal.remove_vanished(catalog, folder)
+    catalog.load_rows(folder.journal)
+    return vanished
+
+
+def _summary(
+    counts: RowCounts,
+    source: Source,
+    folder: OutputFolder,
+    skipped: int,
+    vanished: int,
+    seconds: float,
+) -> Summary:
+    skipped += counts.statuses[SKIPPED]
+    if not counts.statuses[OK]:
+        if not counts.causes:
+            raise _no_images(source, skipped)
+        listed = ", ".join(f"{count:,} {cause}" for cause, count in counts.failures.items())
+        raise PopoutError(
+            f"every image failed: {listed}. Each one's error is in {folder.journal.results}."
+        )
+    return Summary(
+        out=str(folder.root),
+        ok=counts.statuses[OK],
+        failed=counts.causes.total(),
+        failures=counts.failures,
+        computed=counts.computed,
+        passed_over=skipped,
+        vanished=vanished,
+        seconds=seconds,
+        corrected=counts.corrected,
+        unusable_corrections=sorted(counts.unusable),
+        set_aside=counts.set_aside,
+        diverted=counts.diverted,
+    )
+
+
+def _no_images(source: Source, skipped: int) -> PopoutError:
+    others = f" It has {skipped:,} other files." if skipped else ""
     return PopoutError(f"found no image in {source}.{others}")
 
 

@@ -1,25 +1,28 @@
-"""One input of a run: what it still needs, its files, and its row."""
+"""Bringing one input's row and files up to date."""
 
 import json
-import os
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any
 
-from popout.errors import UnreadableImageError
-from popout.models.source import ModelSource
-from popout.pipelines.run.products import Files, Products, file_name, needs_pixels
-from popout.sources.inputs import Input, printable
-from popout.sources.source import Source
+from popout.errors import UnreadableImageError, UnusableMaskError
+from popout.models.registry import ModelFolder
+from popout.outputs.base import Row
+from popout.outputs.mask import Mask, MaskInRow
+from popout.outputs.registry import Outputs, parse_outputs, variants
+from popout.processor.pool import ProcessorPool, Request
+from popout.sources.base import Input, Source, printable
 from popout.storage.location import storage_errors
-from popout.storage.urls import without_secrets
-from popout.store.folder import Output
-from popout.store.journal import SKIPPED
-from popout.store.schema import FAILED, OK, Row, files_of
+from popout.store.files import RowFiles, Strays, checksum
+from popout.store.folder import OutputFolder
+from popout.store.planner import shown_origin
+from popout.store.schema import FAILED, OK, SKIPPED
 
-Analyse = Callable[..., tuple[Row, Files]]
-"""Calls `Analysis`, wherever that runs."""
+logger = logging.getLogger(__name__)
+
+_MASK = Mask.kind
 
 
 @dataclass(frozen=True)
@@ -27,105 +30,201 @@ class Job:
     """All that a worker needs to know of a run."""
 
     source: Source
-    output: Output
-    model: ModelSource
-    products: Products
+    folder: OutputFolder
+    model: ModelFolder
+    outputs: Outputs
     run: int
     timeout: float
-    witnesses: tuple[Input, ...]
+    health_probes: tuple[Input, ...]
+    strays: Strays
     flush_seconds: float = 4.0
     """How long a worker holds rows before it stores them."""
 
 
-@dataclass(frozen=True)
 class Task:
-    job: Job
-    item: Input
-    old: Row
-    """The input's present row if that is `ok`, and else empty."""
-    unchanged: bool
-    """The old row is of these very bytes."""
-    incomplete: bool
-    """A file that the old row names is gone."""
+    """One row of a shard. After `run`, `row` is the input's new row."""
 
-    @classmethod
-    def from_shard(cls, job: Job, listed: dict[str, Any]) -> Self:
-        old = listed["stored"] if listed["stored"]["status"] == OK else {}
-        item = Input(*(listed[name] for name in Input._fields))
-        return cls(job, item, old, bool(old) and listed["unchanged"], listed["incomplete"])
+    def __init__(self, job: Job, planned: dict[str, Any]) -> None:
+        self.item = Input(*(planned[name] for name in Input._fields))
+        self.expects_photo: bool = planned["expects_photo"]
+        self.files = RowFiles(job.folder, planned["stored"], job.strays, planned["shares_name"])
+        self.row: Row = {}
+        self.is_lasting = True
+        """False for a failure to add to a good row, which does not cost the row."""
+        self.set_aside = False
+        self._job, self._old = job, planned["stored"]
+        self._is_done: bool = planned["unchanged"] and self._old["status"] == OK
+        self._checks_all: bool = planned["files_changed"] or not self._is_done
+        self._made_from: Row | None = self._old["made_from"]
+        self._photo: bytes | None = None
 
-    @property
-    def needs_photo(self) -> bool:
-        """Crop windows need only a stored mask."""
-        has_mask = self.unchanged and (self.old["mask"] or self.old["mask_png"])
-        lacking = self.job.products.items() - self._made.items()
-        return self.incomplete or not has_mask or any(needs_pixels(name) for name, _ in lacking)
-
-    def do(self, read: Callable[[], bytes | None], analyse: Analyse) -> tuple[Row, bool]:
-        """Store the input's files. Returns its row, and whether that should replace the old one."""
-        job, item = self.job, self.item
-        with storage_errors(f"write to {job.output.root}"):
+    def run(self, read: Callable[[], bytes | None], process: ProcessorPool) -> None:
+        """Store the files that the input lacks. A failed input keeps the files that it had."""
+        job, item = self._job, self.item
+        with storage_errors(f"write to {job.folder.root}"):
             try:
-                with storage_errors(f"read {job.source}"):
-                    data = read()
-                values = {"status": SKIPPED} if data is None else self._make(data, analyse)
+                values = self._update(read, process)
             except UnreadableImageError as error:
-                values = {"status": FAILED, "error": printable(str(error))}
-            # A failure to add to a good row does not cost the row.
-            replaces = not (self.unchanged and values["status"] == FAILED)
-            if replaces:
-                for name in set(files_of(self.old).values()) - set(files_of(values).values()):
-                    (job.output.root / name).remove()
-        identity = {
+                self.set_aside = False
+                values = self._stamp(status=FAILED, error=printable(str(error)))
+        self.is_lasting = values["status"] == OK or not self._is_done
+        logger.debug("%s: %s", item.path, values.get("error") or values["status"])
+        self._photo = None  # The task is held until its row is stored.
+        kept = {name: self._old[name] for name in ("products", "made_from")}
+        self.row = (kept | values) | {
             "path": item.path,
             "key": item.key,
-            "model": job.model.folder.name,
-            "weights": job.model.folder.weights,
             "input_size": item.size,
             "input_version": item.version,
-            "origin": without_secrets(printable(os.fsdecode(item.origin))),
+            "origin": shown_origin(item.origin),
             "origin_offset": item.offset,
-            "run": job.run,
-            "finished_at": datetime.now(UTC),
+            "files": self.files.as_column(),
+            "checked": job.run,
+            "replacing": False,
         }
-        return identity | values, replaces
+
+    def _update(self, read: Callable[[], bytes | None], process: ProcessorPool) -> Row:
+        mask = self._check_files()
+        if self._needs_photo(mask) and not self._load_photo(read):
+            return self._stamp(status=SKIPPED)
+        self.set_aside = bool(self._edit) and self._is_new_photo()
+        try:
+            return self._make(process, None if self.set_aside else mask)
+        except UnusableMaskError as error:
+            if not self._edit:  # popout's own mask does not fit, so this is another photo.
+                self.files.replaced = True
+                return self._make(process, None)
+            return self._despite_unusable(str(error), read, process)
+
+    def _load_photo(self, read: Callable[[], bytes | None]) -> bool:
+        """Read the input once, and tell whether it is an image."""
+        if self._photo is None:
+            with storage_errors(f"read {self._job.source}"):
+                self._photo = read()
+        return self._photo is not None
+
+    def _check_files(self) -> bytes | None:
+        """Find out whose the row's files are now, and return its mask if there is one."""
+        files = self.files
+        mask = files.read(_MASK)
+        for output in files.files.keys() - {_MASK} if self._checks_all else ():
+            files.read(output)
+        if mask is None and _MASK in self._job.outputs:
+            mask = files.find_correction(self.item.path)
+        return mask if mask is not None or self._old["corrected"] else self._old[MaskInRow.kind]
 
     @property
-    def _made(self) -> Products:
-        return dict(json.loads(self.old.get("products") or "{}"))
+    def _edit(self) -> str | None:
+        """The checksum of the user's mask, if there is one."""
+        return file.edit if (file := self.files.files.get(_MASK)) else None
 
-    def _make(self, data: bytes, analyse: Analyse) -> Row:
-        """Make what the input lacks. If its old files no longer hold, make those again too."""
-        job, old, root = self.job, self.old, self.job.output.root
-        made, files = self._made, files_of(old)
-        for product, name in list(files.items()):
-            if product not in made or (self.incomplete and not (root / name).exists()):
-                del files[product]
-                made.pop(product, None)
-        mask = None
-        if self.unchanged:
-            mask = (root / files["mask"]).read() if "mask" in files else old["mask_png"]
-        if not (mask or (self.unchanged and old["weights"] == job.model.folder.weights)):
-            files = {}
+    def _is_new_photo(self) -> bool:
+        """Tell whether the row's files were made from other bytes. Format 1 has only a size."""
+        known, photo = self._old["made_from"], self._photo
+        if photo is None or not known:
+            return False
+        if known["checksum"]:
+            return bool(known["checksum"] != checksum(photo))
+        return bool(known["size"] != self.item.size)
 
-        # Windows and masks in rows are cheap to make again, so only files are kept.
-        products = made | job.products
-        files = {name: file for name, file in files.items() if made[name] == products[name]}
-        wanted = {name: variant for name, variant in products.items() if name not in files}
-        path = self.item.path
-        name = path.partition("?")[0] if "://" in path else path
-        values, contents = analyse(data, name, wanted, (mask, old["confidence"]) if mask else None)
+    def _is_current(self, mask: bytes | None) -> bool:
+        """Tell whether the old row, and so its files, are of this photo and of this mask."""
+        old, recorded = self._old, self.files.recorded.get(_MASK)
+        is_known = self._is_done or (old["status"] == OK and old["made_from"]["checksum"])
+        if not is_known or self.files.replaced or self._is_new_photo():
+            return False
+        if mask is None:  # The model would have to give the same mask again.
+            return not old["corrected"] and old["weights"] == self._job.model.config.sha256
+        return self._edit == (recorded and recorded.edit) and bool(self._edit) == old["corrected"]
 
-        for product, (suffix, content) in contents.items():
-            files[product] = file_name(product, path, suffix)
-            (root / files[product]).write(content, job.output.journal.scratch)
-        for crop in values["crops"]:
-            crop["file"] = files.get(f"crop {crop['aspect']}")
-        if mask:
-            values |= {"model": old["model"], "weights": old["weights"]}
-        return values | {
-            "status": OK,
-            "mask": files.get("mask"),
-            "cutout": files.get("cutout"),
-            "products": json.dumps(products, sort_keys=True),
-        }
+    def _outputs(self, mask: bytes | None) -> tuple[Outputs, Outputs]:
+        """List what the row should have, and which of those are missing or out of date.
+
+        A file that is gone leaves the row, unless this run asks for it.
+        """
+        made = parse_outputs(self._old["products"]) | ({_MASK: Mask()} if self._edit else {})
+        made = {name: it for name, it in made.items() if name in self.files.files or not it.folder}
+        wanted, kept = made | self._job.outputs, made if self._is_current(mask) else {}
+        return wanted, {name: it for name, it in wanted.items() if kept.get(name) != it}
+
+    def _needs_photo(self, mask: bytes | None) -> bool:
+        """Tell whether to read the input. A stored mask is enough for crop windows."""
+        if not self._is_done or self.files.replaced or not (self._edit or self._is_current(mask)):
+            return True
+        lacking = self._outputs(mask)[1].values()
+        # The photo's checksum will say whether a correction still fits it.
+        unproven = self._edit and self.item.size and not self._old["made_from"]["checksum"]
+        return bool(unproven) or any(mask is None or it.needs_pixels for it in lacking)
+
+    def _make(self, process: ProcessorPool, mask: bytes | None, keeps_mask: bool = False) -> Row:
+        """Make what the row lacks, from the mask if that still holds, or else from the model."""
+        old, files, photo = self._old, self.files, self._photo
+        corrected = mask is not None and bool(self._edit)
+        wanted, lacking = self._outputs(mask)
+        is_current = self._is_current(mask)
+        if corrected or keeps_mask:
+            lacking.pop(_MASK, None)
+        if is_current and not lacking:
+            same = variants(wanted) == json.loads(old["products"])
+            return self._finish(old if same else self._stamp(old), wanted)
+        if not (is_current or corrected):
+            mask = None
+        # Values in the row are cheap to make again, so only files are kept.
+        outputs = {name: it for name, it in wanted.items() if name in lacking or not it.folder}
+        size = None if photo is not None else (old["width"], old["height"])
+        confidence = None if corrected else old["confidence"]
+        row, contents = process(
+            Request(photo or b"", self.item.name, outputs, mask, confidence, size)
+        )
+
+        if self.set_aside:
+            files.set_aside(_MASK)
+        for name, content in contents.items():
+            files.write(self.item.path, outputs[name], content)
+        row = self._stamp(row, status=OK, corrected=corrected)
+        if mask is not None and old["status"] == OK:
+            row |= {"model": old["model"], "weights": old["weights"]}
+        return self._finish(row, wanted)
+
+    def _despite_unusable(
+        self, problem: str, read: Callable[[], bytes | None], process: ProcessorPool
+    ) -> Row:
+        """Leave a correction that cannot be used in place, and the row as it was if it holds."""
+        old, files = self._old, self.files.files
+        recorded = self.files.recorded.get(_MASK)
+        is_old_photo = old["status"] == OK and not self.files.replaced
+        files[_MASK] = files[_MASK]._replace(edit=recorded and recorded.edit)
+        if is_old_photo and (old["corrected"] or not self._lacks_anything()):
+            row = self._finish(old, parse_outputs(old["products"]))
+        else:
+            self._load_photo(read)
+            row = self._make(process, None, keeps_mask=True)
+        unusable = f"{files[_MASK].name}: {printable(problem)}"
+        return row | {_MASK: old[_MASK] if is_old_photo else None, "unusable": unusable}
+
+    def _lacks_anything(self) -> bool:
+        made = parse_outputs(self._old["products"])
+        return any(
+            made.get(name) != it or (it.folder and name not in self.files.files)
+            for name, it in self._job.outputs.items()
+        )
+
+    def _finish(self, row: Row, outputs: Outputs) -> Row:
+        """Name the files in the row, and record what they were made from."""
+        row = row | {"unusable": None, "made_from": self._old["made_from"]}
+        files = self.files.files
+        for name, output in (parse_outputs(self._old["products"]) | outputs).items():
+            if output.folder:
+                output.link(row, files[name].name if name in files and name in outputs else None)
+        if self._photo is not None:
+            row["made_from"] = {"size": self.item.size, "checksum": checksum(self._photo)}
+        outputs = {name: it for name, it in outputs.items() if name in files or not it.folder}
+        return row | {"products": json.dumps(variants(outputs), sort_keys=True)}
+
+    def _stamp(self, row: Row | None = None, **values: Any) -> Row:
+        """Mark a row as this run's work."""
+        model = self._job.model
+        maker = {"model": model.name, "weights": model.config.sha256, "corrected": False}
+        return (
+            maker | (row or {}) | values | {"run": self._job.run, "finished_at": datetime.now(UTC)}
+        )

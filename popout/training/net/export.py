@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from popout.backends.base import Network
+from popout.backends.registry import open_backend
 from popout.errors import PopoutError
 from popout.executors.cores import available_cores
-from popout.models import registry
-from popout.models.net import NetModel, open_int8
+from popout.models.config import GRAPH
+from popout.models.net import NetModel
 from popout.ops.arrays import Grey, Pixels
 from popout.ops.metrics import MetricAccumulator, measure
 from popout.ops.net.augment import background_crop
@@ -15,8 +17,7 @@ from popout.ops.net.export import to_onnx
 from popout.ops.net.quantising import quantise
 from popout.ops.net.static import Ranges, measure_ranges
 from popout.ops.net.transformer import SaliencyNet
-from popout.storage.location import Location
-from popout.training.dataloader import ahead
+from popout.storage.location import Location, prefetch
 from popout.training.fitting import with_fitted_weights
 from popout.training.net.start import starting_network
 from popout.training.samples import calibration_images, name_hash, validation_samples
@@ -35,10 +36,10 @@ def export(folder: Location, start: Stage, fitted: Stage, samples: Stage) -> dic
     """
     network = with_fitted_weights(starting_network(start), fitted)
     graph, ranges = to_onnx(network), None
-    models = {"float32": NetModel(graph)}
+    models = {"float32": NetModel(open_backend(Network(graph)))}
     if isinstance(network, SaliencyNet):
         graph, ranges = in_int8(graph, network, samples)
-        models["int8"] = open_int8(graph, ranges)
+        models["int8"] = NetModel(open_backend(Network(graph, ranges=ranges)))
     checks = _validate(models, samples)
     if checks["int8_difference"] > _MAX_INT8_DIFFERENCE:
         raise PopoutError(
@@ -46,7 +47,7 @@ def export(folder: Location, start: Stage, fitted: Stage, samples: Stage) -> dic
             f"average, so it was not exported. Its checkpoint is in {fitted.folder}.\n"
             "Train for longer, or with lower rates."
         )
-    (folder / registry.GRAPH).write(graph)
+    (folder / GRAPH).write(graph)
     return checks | {"ranges": ranges}
 
 
@@ -72,7 +73,8 @@ def _validate(models: dict[str, NetModel], samples: Stage) -> dict[str, Any]:
             None if scene is None else models[stored].predict(scene).box is not None,
         )
 
-    checked = ahead(check, validation_samples(samples), min(available_cores(), _MAX_THREADS))
+    threads = min(available_cores(), _MAX_THREADS)
+    checked = prefetch(check, validation_samples(samples), threads, threads)
     tallies, differences, false_objects = zip(*checked, strict=True)
     totals = (sum(column, MetricAccumulator()).scores() for column in zip(*tallies, strict=True))
     return {

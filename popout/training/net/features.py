@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from popout.backends.base import Network
+from popout.backends.registry import open_backend
 from popout.executors.shards import store_shards
-from popout.models import registry
-from popout.models.net import open_int8
+from popout.models.config import GRAPH
 from popout.ops.arrays import Array
 from popout.ops.image import resize
 from popout.ops.net.export import trunk_to_onnx
 from popout.ops.net.settings import PATCH
 from popout.ops.net.transformer import SaliencyNet
-from popout.progress import Say
 from popout.storage.location import Location
 from popout.storage.tables import array_column, column_array, encode_table
 from popout.training.net.export import in_int8
@@ -25,13 +25,11 @@ _FORMAT = 2
 """Features are a byte each, and the validation images have them too."""
 
 
-def cached_features(
-    stages: Stages, samples: Stage, start: Stage, empty_scenes: float, say: Say
-) -> Stage:
+def cached_features(stages: Stages, samples: Stage, start: Stage, empty_scenes: float) -> Stage:
     """A cache of an older format is made again under its own name, which the checkpoint's has."""
 
     def run() -> Stage:
-        return stages.run("features", _store, samples, start, empty_scenes, say=say)
+        return stages.run("features", _store, samples, start, empty_scenes)
 
     if (features := run()).result.get("format") != _FORMAT:
         features.folder.remove_files()
@@ -45,11 +43,9 @@ def cached_inputs(rows: pa.Table, size: int) -> list[Array]:
     return [images, column_array(rows["features"], np.int8, (size // PATCH) ** 2, -1)]
 
 
-def _store(
-    folder: Location, samples: Stage, start: Stage, empty_scenes: float, *, say: Say
-) -> dict[str, Any]:
+def _store(folder: Location, samples: Stage, start: Stage, empty_scenes: float) -> dict[str, Any]:
     """The trunk runs in int8, as it will when predicting. On a CPU that is also the fastest."""
-    graph, ranges = folder / registry.GRAPH, folder / "ranges.json"
+    graph, ranges = folder / GRAPH, folder / "ranges.json"
     if not ranges.exists():
         folder.remove_files()
         network = starting_network(start)
@@ -60,17 +56,15 @@ def _store(
     training, validation = (samples.result[part]["files"] for part in ("training", "validation"))
 
     def make(file: str) -> bytes:
-        trunk = open_int8(graph.read(), ranges.read_json())
+        trunk = open_backend(Network(graph.read(), ranges=ranges.read_json()))
         columns: dict[str, list[Array]] = {"image": [], "mask": [], "features": []}
         for _, *scene in shard_samples(samples.folder / file, empty_scenes * (file in training)):
             image, mask = (resize(layer, trunk.size, trunk.size) for layer in scene)
-            for column, array in zip(
-                columns.values(), (image, mask, *trunk.outputs(image)), strict=True
-            ):
+            for column, array in zip(columns.values(), (image, mask, *trunk(image)), strict=True):
                 column.append(array)
         return encode_table(
             pa.table({name: array_column(arrays) for name, arrays in columns.items()})
         )
 
-    store_shards(folder, make, training + validation, "features", say)
+    store_shards(folder, make, training + validation, "features")
     return {"format": _FORMAT}

@@ -15,7 +15,6 @@ from popout.ops.net.networks import Network
 from popout.ops.net.settings import (
     TrainConfig,
 )
-from popout.progress import Say
 from popout.storage.location import Location
 from popout.storage.tables import column_array, read_table
 from popout.training import fitting
@@ -39,11 +38,10 @@ def fit(
     schedule: TrainConfig,
     workers: int,
     *,
-    team: Callable[[], WorkerResources],
-    say: Say,
+    resources: Callable[[], WorkerResources],
 ) -> dict[str, Any]:
     return fitting.fit(
-        folder, _NetTask(samples, start, features, schedule), workers, team=team, say=say
+        folder, _NetTask(samples, start, features, schedule), workers, resources=resources
     )
 
 

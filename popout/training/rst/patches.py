@@ -9,16 +9,15 @@ import pyarrow as pa
 
 from popout.errors import PopoutError
 from popout.executors.shards import store_shards
-from popout.models import registry
+from popout.models.config import GRAPH
 from popout.models.rst import proposal_network
 from popout.ops.arrays import Array, Grey, Pixels
 from popout.ops.image import working_copy
-from popout.ops.photo import read_grey
+from popout.ops.masks import read_grey
 from popout.ops.rst.describer import Describer, Scene
 from popout.ops.rst.patterns import cut
 from popout.ops.rst.settings import Features, Quotas
 from popout.ops.rst.windows import KINDS, WORKING_SIDE, binary, patch_kinds, share_out
-from popout.progress import Say
 from popout.storage.location import Location
 from popout.storage.tables import array_column, encode_arrays, encode_table, read_arrays
 from popout.training.samples import name_hash, read_shard, shard_samples
@@ -37,9 +36,7 @@ _SCHEMA = pa.schema(
 )
 
 
-def fit_ranges(
-    folder: Location, samples: Stage, features: Features, network: Stage | None, *, say: Say
-) -> None:
+def fit_ranges(folder: Location, samples: Stage, features: Features, network: Stage | None) -> None:
     """Find each feature's usual range, on the first few training images."""
 
     def fit(_: str) -> bytes:
@@ -54,10 +51,10 @@ def fit_ranges(
         return encode_arrays(components=describer.components, ranges=describer.ranges)
 
     # On a worker, whose one thread sums in the same order on any cluster.
-    store_shards(folder, fit, [RANGES], "ranges", say)
+    store_shards(folder, fit, [RANGES], "ranges")
 
 
-def count_windows(folder: Location, samples: Stage, scales: tuple[float, ...], *, say: Say) -> None:
+def count_windows(folder: Location, samples: Stage, scales: tuple[float, ...]) -> None:
     """Count the windows of each kind, at each scale of each mask, so that quotas can be exact."""
 
     def count(file: str) -> bytes:
@@ -71,7 +68,7 @@ def count_windows(folder: Location, samples: Stage, scales: tuple[float, ...], *
         return encode_arrays(counts=np.array(counts, np.int64).reshape(-1, len(scales), len(KINDS)))
 
     files = {file.replace(".parquet", ".npz"): file for file in samples.result["training"]["files"]}
-    store_shards(folder, lambda name: count(files[name]), list(files), "window counts", say)
+    store_shards(folder, lambda name: count(files[name]), list(files), "window counts")
 
 
 def sample_patches(
@@ -82,8 +79,6 @@ def sample_patches(
     features: Features,
     network: Stage | None,
     quotas: Quotas,
-    *,
-    say: Say,
 ) -> dict[str, Any]:
     """Store each patch's features and true pattern. Every window of a kind is equally likely."""
     files = samples.result["training"]["files"]
@@ -127,7 +122,7 @@ def sample_patches(
                     tables.append(pa.table(columns, schema=_SCHEMA))
         return encode_table(pa.concat_tables(tables))
 
-    store_shards(folder, sample, files, "patches", say)
+    store_shards(folder, sample, files, "patches")
     return {
         "files": files,
         "features": read_arrays(ranges.folder / RANGES)["ranges"].shape[1],
@@ -136,10 +131,8 @@ def sample_patches(
 
 
 def _scenes(features: Features, network: Stage | None) -> Callable[[Pixels], Scene]:
-    model = network and proposal_network((network.folder / registry.GRAPH).read(), features)
-    return lambda image: Scene(
-        working_copy(image, WORKING_SIDE), model.outputs(image)[1:] if model else []
-    )
+    model = network and proposal_network((network.folder / GRAPH).read(), features)
+    return lambda image: Scene(working_copy(image, WORKING_SIDE), model(image)[1:] if model else [])
 
 
 def _truths(mask: Grey, scales: tuple[float, ...]) -> list[Array]:

@@ -11,14 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from popout.executors.shards import store_shards
-from popout.models import registry
-from popout.models.ssd import Trunk
+from popout.models.config import GRAPH
+from popout.models.ssd import open_trunk, trunk_tokens
 from popout.ops.arrays import Array, Grey, Pixels
 from popout.ops.image import working_copy
 from popout.ops.ssd.search import selective_search
 from popout.ops.ssd.settings import WORKING_SIDE, Patches, Search
 from popout.ops.ssd.shapes import encode, relative, whole_image
-from popout.progress import Say
 from popout.storage.location import Location
 from popout.storage.tables import array_column, encode_table, read_table
 from popout.training.samples import name_hash, shard_samples
@@ -28,7 +27,7 @@ _MAX_PATCHES_PER_IMAGE = 256
 
 
 def extract_proposals(
-    folder: Location, samples: Stage, empty_scenes: float, search: Search, *, say: Say
+    folder: Location, samples: Stage, empty_scenes: float, search: Search
 ) -> None:
     def extract(file: str) -> dict[str, list[Array]]:
         images = (
@@ -37,7 +36,7 @@ def extract_proposals(
         )
         return {"boxes": [selective_search(pixels, search) for pixels in images]}
 
-    _store(folder, samples, extract, "proposals", say)
+    _store(folder, samples, extract, "proposals")
 
 
 def read_proposals(proposals: Stage, file: str) -> list[Array]:
@@ -47,25 +46,20 @@ def read_proposals(proposals: Stage, file: str) -> list[Array]:
 
 
 def cache_tokens(
-    folder: Location,
-    samples: Stage,
-    empty_scenes: float,
-    trunk: Stage,
-    shared: bool,
-    channels: int,
-    *,
-    say: Say,
+    folder: Location, samples: Stage, empty_scenes: float, trunk: Stage, shared: bool, channels: int
 ) -> None:
     """Run the frozen trunk once for all epochs: the very graph that will predict."""
 
     def run(file: str) -> dict[str, list[Array]]:
-        network = Trunk((trunk.folder / registry.GRAPH).read(), shared)
+        network = open_trunk((trunk.folder / GRAPH).read(), shared)
         scenes = _scenes(samples, file, empty_scenes)
         return {
-            "tokens": [network.tokens(image, channels).astype(np.float16) for _, image, _ in scenes]
+            "tokens": [
+                trunk_tokens(network, image, channels).astype(np.float16) for _, image, _ in scenes
+            ]
         }
 
-    _store(folder, samples, run, "tokens", say)
+    _store(folder, samples, run, "tokens")
 
 
 def sample_patches(
@@ -75,8 +69,6 @@ def sample_patches(
     proposals: Stage | None,
     patches: Patches,
     side: int,
-    *,
-    say: Say,
 ) -> dict[str, Any]:
     """Draw each image's boxes, and encode their shapes. Without proposals, the image is the box."""
     images = samples.result["training"]["samples"]
@@ -94,7 +86,7 @@ def sample_patches(
             columns["shapes"].append(encode(truth, boxes, side))
         return columns
 
-    _store(folder, samples, sample, "patches", say)
+    _store(folder, samples, sample, "patches")
     return {"patches": each * images}
 
 
@@ -108,7 +100,6 @@ def _store(
     samples: Stage,
     make: Callable[[str], dict[str, list[Array]]],
     what: str,
-    say: Say,
 ) -> None:
     def encoded(file: str) -> bytes:
         return encode_table(
@@ -116,4 +107,4 @@ def _store(
         )
 
     files = samples.result["training"]["files"] + samples.result["validation"]["files"]
-    store_shards(folder, encoded, files, what, say)
+    store_shards(folder, encoded, files, what)

@@ -6,14 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from popout.executors.shards import map_shards, store_shards
-from popout.models import registry
-from popout.models.ssd import SsdModel
+from popout.models.config import GRAPH, HEAD
+from popout.models.ssd import SsdModel, open_trunk
 from popout.ops.arrays import Array, Floats, Grey, Pixels
 from popout.ops.image import to_levels, working_copy
 from popout.ops.ssd.fusion import fit_weights, normal_equations
 from popout.ops.ssd.hierarchy import QUANTILES, Hierarchy
 from popout.ops.ssd.settings import WORKING_SIDE, Search, ShapeArchitecture
-from popout.progress import Say
 from popout.storage.location import Location
 from popout.storage.tables import array_column, encode_table, read_table
 from popout.training.samples import shard_samples
@@ -30,15 +29,14 @@ def store_maps(
     head: Stage,
     architecture: ShapeArchitecture,
     boxes: int,
-    *,
-    say: Say,
 ) -> None:
     def predict(file: str) -> bytes:
-        graphs = (
-            (trunk.folder / registry.GRAPH).read() if trunk else None,
-            (head.folder / registry.HEAD).read(),
+        shared = not architecture.backbone
+        network = open_trunk((trunk.folder / GRAPH).read(), shared) if trunk else None
+        model, maps = (
+            SsdModel(network, (head.folder / HEAD).read(), architecture, Search(), boxes),
+            [],
         )
-        model, maps = SsdModel(*graphs, architecture, Search(), boxes), []
         found = read_proposals(proposals, file) if proposals else None
         for row, (_, image, _) in enumerate(shard_samples(samples.folder / file)):
             pixels = working_copy(image, WORKING_SIDE)
@@ -48,22 +46,22 @@ def store_maps(
             maps.append(to_levels(saliency))
         return encode_table(pa.table({"map": array_column(maps)}))
 
-    store_shards(folder, predict, samples.result["validation"]["files"], "maps", say)
+    store_shards(folder, predict, samples.result["validation"]["files"], "maps")
 
 
-def fit_fusion(folder: Location, samples: Stage, maps: Stage, *, say: Say) -> list[float]:
+def fit_fusion(folder: Location, samples: Stage, maps: Stage) -> list[float]:
     def accumulate(file: str) -> Floats:
         total = np.zeros((len(QUANTILES), len(QUANTILES) + 1))
         for pixels, saliency, mask in _mapped(samples, maps, file):
             total += normal_equations(Hierarchy(pixels), saliency, working_copy(mask, WORKING_SIDE))
         return total
 
-    sums = map_shards(accumulate, samples.result["validation"]["files"], "fusion", say)
+    sums = map_shards(accumulate, samples.result["validation"]["files"], "fusion")
     return [round(weight, 6) for weight in fit_weights(np.sum(sums, axis=0)).tolist()]
 
 
 def score(
-    folder: Location, samples: Stage, maps: Stage, fusion: Stage | None, *, say: Say
+    folder: Location, samples: Stage, maps: Stage, fusion: Stage | None
 ) -> dict[str, dict[str, float]]:
     def scored(file: str) -> Scored:
         for pixels, saliency, mask in _mapped(samples, maps, file):
@@ -74,7 +72,7 @@ def score(
             )
             yield {"averaged": saliency} | refined, mask
 
-    return score_maps(scored, samples, say)
+    return score_maps(scored, samples)
 
 
 def _mapped(samples: Stage, maps: Stage, file: str) -> Iterator[tuple[Pixels, Array, Grey]]:

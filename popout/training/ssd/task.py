@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from popout.models import registry
+from popout.models.config import GRAPH, HEAD
 from popout.ops.arrays import Array
 from popout.ops.image import working_copy
 from popout.ops.net.export import export_graph
@@ -29,7 +29,7 @@ _CLUSTERED_SHAPES = 20_000
 def export_backbone(folder: Location, backbone: str, size: int) -> None:
     trunk = fitting.download(lambda: BackboneTrunk(backbone, size, pretrained=True), backbone)
     image = torch.zeros(1, size, size, 3, dtype=torch.uint8)
-    (folder / registry.GRAPH).write(export_graph(trunk, {"image": image}, "tokens"))
+    (folder / GRAPH).write(export_graph(trunk, {"image": image}, "tokens"))
 
 
 def store_start(
@@ -116,4 +116,4 @@ class ShapeTask:
 
 def export(folder: Location, task: ShapeTask, fitted: Stage) -> None:
     network = fitting.with_fitted_weights(build(task.architecture, task.tokens_shape[1]), fitted)
-    (folder / registry.HEAD).write(head_to_onnx(network, task.architecture, task.tokens_shape))
+    (folder / HEAD).write(head_to_onnx(network, task.architecture, task.tokens_shape))

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 
-from popout.models.net import NetModel, open_int8
 from popout.ops.net.backbone import restore_backbone, strip_backbone
 from popout.ops.net.export import to_onnx, trunk_to_onnx
 from popout.ops.net.pruning import keep_units, prune
@@ -15,6 +14,7 @@ from popout.ops.net.settings import Architecture, FineArchitecture, PrunedArchit
 from popout.ops.net.static import measure_ranges, with_ranges
 from popout.ops.net.transformer import SaliencyNet
 from popout.ops.net.weights import load_weights
+from tests.support.models import maps
 
 TINY = {"trunk": "vit_tiny_patch16_224", "size": 64, "taps": (1, 2), "width": 64}
 IMAGES = (
@@ -64,8 +64,8 @@ def test_the_fine_decoder_gives_torchs_map_in_every_form_of_int8():
     expected = network(torch.tensor(IMAGES[:4])).sigmoid().detach().numpy() * 255
     ranges = measure_ranges(graph, IMAGES[4:12])
     assert expected.std() > 10
-    for model in (NetModel(graph), NetModel(with_ranges(graph, ranges)), open_int8(graph, ranges)):
-        assert np.abs(model.maps(IMAGES[:4]) - expected).mean() < 2
+    for form, known in ((graph, None), (with_ranges(graph, ranges), None), (graph, ranges)):
+        assert np.abs(maps(form, IMAGES[:4], known) - expected).mean() < 2
     loaded = SaliencyNet(network.architecture)
     load_weights(loaded, graph)
     torch.testing.assert_close(loaded.state_dict(), network.state_dict(), rtol=0, atol=0.01)
@@ -84,7 +84,7 @@ def test_one_huge_token_does_not_cost_the_others_their_precision():
     graph = trunk_to_onnx(network)
 
     def error(quantised):
-        found, exact = (NetModel(form).outputs(IMAGES[9])[0] for form in (quantised, graph))
+        found, exact = (maps(form, IMAGES[9:10])[0] for form in (quantised, graph))
         return np.abs(found.astype(int) - exact).mean()
 
     assert error(quantise(graph, IMAGES[:2])) < 0.2 * error(quantise(graph))

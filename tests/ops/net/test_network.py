@@ -9,8 +9,8 @@ import pytest
 import torch
 from scipy.ndimage import uniform_filter
 
+import popout
 from popout.models import registry
-from popout.models.net import NetModel
 from popout.ops.image import resize
 from popout.ops.net.export import to_onnx
 from popout.ops.net.muon import orthogonalised
@@ -27,7 +27,7 @@ from popout.ops.net.settings import (
 from popout.ops.net.transformer import SaliencyNet, structure_loss
 from popout.ops.net.weights import load_weights
 from popout.training.trainer import Trainer
-from tests.support.models import NETWORKS
+from tests.support.models import NETWORKS, maps
 from tests.support.photos import iou, photo
 
 TINY = Architecture(trunk="vit_tiny_patch16_224", size=64, taps=(1, 2), width=64)
@@ -119,8 +119,8 @@ def test_the_export_matches_torch_and_loads_back():
     network, images = learner.network, squares(99)[0]
     expected = network(torch.tensor(images)).sigmoid().detach().numpy() * 255
     graph = to_onnx(network)
-    assert np.abs(NetModel(graph).maps(images) - expected).max() <= 1
-    assert np.abs(NetModel(quantise(graph)).maps(images) - expected).mean() < 2
+    assert np.abs(maps(graph, images) - expected).max() <= 1
+    assert np.abs(maps(quantise(graph), images) - expected).mean() < 2
     assert __file__.rpartition("/tests/")[0].encode() not in graph
 
     loaded = SaliencyNet(TINY)
@@ -131,11 +131,11 @@ def test_the_export_matches_torch_and_loads_back():
 @pytest.mark.parametrize("name", NETWORKS)
 def test_shipped_weights_load_into_torch(name):
     folder = registry.find(name)
-    network = SaliencyNet(architecture_from_json(folder.description["recipe"]["network"]))
+    network = SaliencyNet(architecture_from_json(folder.config.recipe["network"]))
     load_weights(network.eval(), folder.graph)
     image = resize(np.asarray(photo()), *[network.architecture.size] * 2)
     in_torch = network(torch.tensor(image[None]))[0].sigmoid().detach().numpy() * 255
-    assert iou(in_torch, NetModel(folder.graph).maps([image])[0]) > 0.95
+    assert iou(in_torch, maps(folder.graph, [image])[0]) > 0.95
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -153,12 +153,13 @@ def test_no_pair_of_products_can_saturate_on_avx2(name):
     platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="qemu-user is missing"
 )
 def test_a_processor_without_vnni_gives_the_same_map(tmp_path):
-    model = registry.find("default").open()
+    model = popout.load()
     np.save(tmp_path / "in.npy", image := np.asarray(photo()))
-    code = "import numpy, popout; numpy.save('out', popout.load().maps([numpy.load('in.npy')]))"
+    code = "import numpy, popout;"
+    code += "numpy.save('out', popout.load().predict(numpy.load('in.npy')).mask)"
     line = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", code]
     subprocess.run(line, cwd=tmp_path, check=True, capture_output=True)
-    assert iou(np.load(tmp_path / "out.npy")[0], model.maps([image])[0]) > 0.98
+    assert iou(np.load(tmp_path / "out.npy"), model.predict(image).mask) > 0.98
 
 
 def test_the_papers_refinenet_has_its_widths_and_schedule():
@@ -199,10 +200,10 @@ def test_refinenet_learns_exports_and_loads_back():
         learner.fit_batch(*batch(step))
     images, masks = squares(99)
     graph, loaded = to_onnx(learner.network), RefineNet(shape).eval()
-    maps = NetModel(graph).maps(images)
-    assert iou(maps, masks) > 0.7
+    found = maps(graph, images)
+    assert iou(found, masks) > 0.7
     load_weights(loaded, graph)
-    assert np.abs(loaded(torch.tensor(images)).sigmoid().detach().numpy() * 255 - maps).max() <= 1
+    assert np.abs(loaded(torch.tensor(images)).sigmoid().detach().numpy() * 255 - found).max() <= 1
 
 
 def test_the_training_step_imports_no_ray():

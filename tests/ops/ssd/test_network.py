@@ -6,7 +6,7 @@ import pytest
 import torch
 import torchvision
 
-from popout.models.net import session
+from popout.backends.onnxruntime import session
 from popout.ops.net.settings import TrainConfig
 from popout.ops.ssd.embeddings import BackboneTrunk, RoiEmbedding, roi_align
 from popout.ops.ssd.network import build, cluster_shapes, head_to_onnx

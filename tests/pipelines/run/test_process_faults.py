@@ -5,16 +5,19 @@ import os
 import random
 import signal
 import time
-from pathlib import Path
 
 import psutil
 import pytest
 
 import popout
 from tests.support.photos import encode, photo
-from tests.support.runs import command, fill, names, results, run, started, wait_for
+from tests.support.runs import POISON, command, fill, kill, names, results, run, started, wait_for
 
-ENGINES = pytest.mark.parametrize("engine", ["local", "ray"])
+ENGINES = pytest.mark.parametrize("engine", ["local", pytest.param("ray", marks=pytest.mark.slow)])
+
+
+def poisoned():
+    return os.environ | {"PYTHONPATH": POISON}
 
 
 def assert_complete(out, count):
@@ -35,33 +38,40 @@ def descendants(process, word):
     return found
 
 
-def test_kills_at_random_moments(place):
-    source, out, rng = fill(place / "in", 120), place / "out", random.Random(0)
-    for _ in range(6):
-        with started("run", source, out):
-            time.sleep(rng.uniform(0.3, 3.5))
-    run(source, out, workers=2)
+def test_kills_at_random_moments(s3, bucket, place):
+    source, out, rng = fill(bucket / "in", 120), place / "out", random.Random(0)
+    for number in range(6):
+        # The last photo never comes, so each kill finds the run alive, wherever it is.
+        with s3.holding("GET", "0119.jpg"), started("run", source, out) as process:
+            wait_for(lambda least=20 * number: len(names(out / "masks")) >= least - 1)
+            time.sleep(rng.uniform(0, 0.7))
+            kill(process)
+    summary = run(source, out, workers=2)
+    assert (summary.corrected, summary.diverted) == (0, 0), "files without rows are popout's"
     assert_complete(out, 120)
 
 
 @ENGINES
-def test_a_killed_run_keeps_its_rows_and_leaves_no_worker(disk, engine):
-    source, out = fill(disk / "in", 400), disk / "out"
-    with started("run", source, out, "--engine", engine, "--workers", 1) as process:
+def test_a_killed_run_keeps_its_rows_and_leaves_no_worker(s3, bucket, disk, engine):
+    source, out = fill(bucket / "in", 40), disk / "out"
+    with (
+        s3.holding("GET", ".jpg", after=10),
+        started("run", source, out, "--engine", engine, "--workers", 1) as process,
+    ):
         wait_for(lambda: names(out / ".state/journal"))
         assert popout.status(str(out)).state == "running"
         refused = command("run", source, out)
         assert (refused.returncode, "in use by another run" in refused.stderr) == (1, True)
         workers = descendants(process, "popout.executors.sandbox")
         process.kill()
-        process.wait()
+        assert process.wait() == -signal.SIGKILL
         assert workers
         wait_for(lambda: not descendants_alive(workers))
     state = popout.status(str(out))
-    assert (state.state, state.ok + state.remaining) == ("interrupted", 400)
-    assert 0 < state.ok < 400
+    assert (state.state, state.ok + state.remaining) == ("interrupted", 40)
+    assert 0 < state.ok < 40
     assert run(source, out, workers=2, engine="local").computed == state.remaining
-    assert_complete(out, 400)
+    assert_complete(out, 40)
 
 
 def descendants_alive(processes):
@@ -80,11 +90,15 @@ def descendants_alive(processes):
         ("ray", os.kill, signal.SIGTERM),
     ],
 )
-def test_ctrl_c_stops_with_results_and_blames_no_image(disk, engine, send, number):
-    source, out = fill(disk / "in", 250), disk / "out"
-    with started("run", source, out, "--engine", engine, "--workers", 1) as process:
-        wait_for(lambda: len(names(out / "masks")) > 30)
+def test_ctrl_c_stops_with_results_and_blames_no_image(s3, bucket, disk, engine, send, number):
+    source, out = fill(bucket / "in", 120), disk / "out"
+    with (
+        s3.holding("GET", ".jpg", after=30) as held,
+        started("run", source, out, "--engine", engine, "--workers", 1) as process,
+    ):
+        wait_for(lambda: held.is_set() and names(out / ".state/journal"))
         send(process.pid, number)
+        held.release()
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 130
     assert [line for line in errors.splitlines() if "images" not in line] == [
@@ -101,17 +115,23 @@ def test_ctrl_c_stops_with_results_and_blames_no_image(disk, engine, send, numbe
 @pytest.mark.parametrize(
     ("engine", "victims"), [("local", ["sandbox"]), ("ray", ["sandbox", "ray::MapWorker"])]
 )
-def test_killed_workers_lose_nothing(disk, engine, victims):
-    source, out = fill(disk / "in", 150), disk / "out"
-    with started("run", source, out, "--engine", engine) as process:
-        for number, victim in enumerate(victims, 1):
-            wait_for(lambda least=15 * number: len(names(out / "masks")) > least)
-            descendants(process, victim)[0].kill()
+def test_killed_workers_lose_nothing(s3, bucket, disk, engine, victims):
+    source, out = fill(bucket / "in", 60), disk / "out"
+    with (
+        s3.holding("GET", ".jpg", after=20) as held,
+        started("run", source, out, "--engine", engine) as process,
+    ):
+        wait_for(lambda: held.is_set() and names(out / "masks"))
+        for word in victims:
+            victim = descendants(process, word)[0]
+            victim.kill()
+            wait_for(lambda victim=victim: not descendants_alive([victim]))
+        held.release()
         printed, errors = process.communicate(timeout=300)
     assert process.returncode == 0
-    assert printed.startswith("150 ok, 0 failed")
+    assert printed.startswith("60 ok, 0 failed")
     assert all("images" in line for line in errors.splitlines()[1:])
-    assert_complete(out, 150)
+    assert_complete(out, 60)
 
 
 @ENGINES
@@ -119,11 +139,21 @@ def test_an_image_that_crashes_or_hangs_the_decoder_is_one_failed_row(disk, engi
     source, out = fill(disk / "in", 10), disk / "out"
     for poison in ("crash", "hang"):
         (source / f"{poison}.jpg").write(encode(photo(), comment=f"poison: {poison}"))
-    poisoned = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2] / "support" / "poison")}
-    ended = command("run", source, out, "--engine", engine, "--timeout", 3, env=poisoned)
+    ended = command("run", source, out, "--engine", engine, "--timeout", 3, env=poisoned())
     assert ended.returncode == 0
     errors = {
         path: row["error"].split(":")[0] for path, row in results(out).items() if row["error"]
     }
     assert errors == {"crash.jpg": "crashed", "hang.jpg": "timed out"}
     assert len(names(out / "masks")) == 10
+
+
+@ENGINES
+def test_a_bug_stops_the_run_with_its_traceback_and_blames_no_image(disk, engine):
+    source, out = fill(disk / "in", 2), disk / "out"
+    (source / "a.jpg").write(encode(photo(), comment="poison: bug"))
+    ended = command("run", source, out, "--engine", engine, env=poisoned())
+    assert ended.returncode == 1
+    assert "in _buggy_preview" in ended.stderr
+    assert "KeyError: 'our own bug'" in ended.stderr
+    assert (run(source, out).ok, popout.status(str(out)).failed) == (3, 0)

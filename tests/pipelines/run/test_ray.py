@@ -8,25 +8,30 @@ import psutil
 import pytest
 
 from popout.storage.cache import cache_root
-from tests.support.runs import COMMAND, fill, names, results, run, started, wait_for
+from tests.support.runs import COMMAND, fill, results, run, started, wait_for
 
 
-def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(disk, tmp_path, monkeypatch):
-    source, home = fill(disk / "in", 60), tmp_path / "home"
+def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(
+    s3, bucket, disk, tmp_path, monkeypatch
+):
+    source, home = fill(bucket / "in", 60), tmp_path / "home"
     home.mkdir()
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     run(source, disk / "alone", engine="local", workers=1)
 
     addresses = set()
-    with started(
-        "run",
-        source,
-        disk / "ray",
-        "--engine",
-        "ray",
-        env=os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(cache_root().parent)},
-    ) as process:
-        wait_for(lambda: names(disk / "ray/masks"))
+    with (
+        s3.holding("GET", ".jpg", after=20) as held,
+        started(
+            "run",
+            source,
+            disk / "ray",
+            "--engine",
+            "ray",
+            env=os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(cache_root().parent)},
+        ) as process,
+    ):
+        wait_for(held.is_set)
         driver = psutil.Process(process.pid)
         for member in [driver, *driver.children(recursive=True)]:
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -36,6 +41,7 @@ def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(disk, tmp_pa
                     for end in (link.laddr, link.raddr)
                     if end
                 }
+        held.release()
         printed, errors = process.communicate(timeout=300)
 
     assert addresses

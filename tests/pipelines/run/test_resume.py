@@ -14,6 +14,8 @@ from popout.store import journal
 from tests.support.photos import decode, encode, jpeg
 from tests.support.runs import fill, names, results, run
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 
 @pytest.fixture
 def other_model(tmp_path):
@@ -25,7 +27,7 @@ def other_model(tmp_path):
     digest = hashlib.sha256((folder / "model.onnx").read_bytes()).hexdigest()
     (folder / "model.json").write_text(
         json.dumps(
-            registry.find("default").description
+            registry.find("default").config.document
             | {"sha256": digest, "files": {"model.onnx": digest}}
         )
     )
@@ -46,7 +48,7 @@ def test_only_new_and_changed_inputs_are_computed(place, monkeypatch):
     assert run(source, out).computed == 3
     assert runs(out) == {"0000.jpg": 1, "0001.jpg": 2, "0002.jpg": 2, "0003.jpg": 1, "new.jpg": 2}
     assert decode((out / "cutouts/0001.jpg.png").read()).width == 370, "made again, not left stale"
-    assert "0002.jpg.png" not in names(out / "masks") | names(out / "cutouts")
+    assert results(out)["0002.jpg"]["mask"] is None
     assert run(source, out).computed == 0
     assert run(source, out, retry_failed=True).computed == 1
 
@@ -155,6 +157,8 @@ def test_overwrite_removes_only_what_popout_wrote(place):
     written = {
         "run.json",
         ".state/popout",
+        ".state/run.json",
+        ".state/ledger/part-00000-of-00001.parquet",
         "masks/b.jpg.png",
         "results/part-00000-of-00001.parquet",
     }

@@ -7,7 +7,7 @@ import pytest
 import popout
 from popout import PopoutError
 from popout.storage.location import Location
-from popout.store.schema import SCHEMA
+from popout.store.schema import RESULTS
 from tests.support.photos import decode, encode, jpeg, photo
 from tests.support.profiles import SWAPPED
 from tests.support.runs import fill, names, results, run
@@ -68,7 +68,7 @@ def test_a_row_is_what_python_predicts(disk):
     assert row["area"] == pytest.approx((found.mask > 127).mean())
     assert row["crops"] == [{"aspect": "1:1", **found.crop("1:1")._asdict(), "file": None}]
     assert (row["model"], row["input_size"]) == ("default", len(jpeg()))
-    assert pq.read_table((disk / "results").path).schema == SCHEMA
+    assert pq.read_table((disk / "results").path).schema == RESULTS
 
 
 def test_cutouts_crops_and_masks_in_rows(place):

@@ -1,36 +1,16 @@
 import functools
-import http.server
-import io
 import socket
-import tarfile
-import threading
-import zipfile
 
 import pyarrow as pa
 import pytest
 
 from popout import PopoutError, StorageError
 from popout.storage.tables import write_table
+from tests.support.archives import tar, zipped
 from tests.support.photos import jpeg
 from tests.support.runs import fill, names, results, run
 
-
-def tar(members, mode="w"):
-    file = io.BytesIO()
-    with tarfile.open(fileobj=file, mode=mode) as archive:
-        for name, data in members:
-            info = tarfile.TarInfo(name)
-            info.size = len(data)
-            archive.addfile(info, io.BytesIO(data))
-    return file.getvalue()
-
-
-def zipped(members):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in members:
-            archive.writestr(name, data)
-    return file.getvalue()
+pytestmark = pytest.mark.usefixtures("warm")
 
 
 def numbers(out):
@@ -180,30 +160,6 @@ def test_a_list_may_start_with_a_title(disk):
     (fill(disk, 1) / "list.txt").write(b"Holiday photos\n\n0000.jpg\n")
     run(disk / "list.txt", disk / "out")
     assert numbers(disk / "out") == {"0000.jpg": 0}
-
-
-@pytest.fixture
-def web():
-    class Handler(http.server.BaseHTTPRequestHandler):
-        busy = 2
-
-        def do_GET(self):
-            status = {"/gone.jpg": 404, "/private.jpg": 403}.get(self.path, 200)
-            if self.path == "/busy.jpg" and Handler.busy:
-                status, Handler.busy = 429, Handler.busy - 1
-            if self.path.startswith("/signed") and "hush" not in self.path:
-                status = 403
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(jpeg(1))
-
-        def log_message(self, *arguments):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 @pytest.fixture

@@ -84,7 +84,9 @@ def test_a_full_disk_stops_the_run(disk):
     def files_cannot_grow():
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
-    ended = command("run", source, out, "--write", "cutout", preexec_fn=files_cannot_grow)
+    uncompiled = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would store them cut short.
+    arguments = "run", source, out, "--write", "cutout"
+    ended = command(*arguments, preexec_fn=files_cannot_grow, env=uncompiled)
     assert ended.returncode == 1
     assert ended.stderr.startswith(f"device: cpu\nerror: cannot write to {out}")
     assert run(source, out, write="cutout").failed == 0

@@ -1,5 +1,3 @@
-import json
-import shutil
 from dataclasses import asdict
 
 import huggingface_hub
@@ -20,18 +18,18 @@ from popout.training.net.start import starting_network
 from popout.training.samples import Split, store_samples
 from popout.training.stages import Stages
 from tests.support.photos import encode, iou, photo
-from tests.support.runs import command, names, run, started, wait_for
-from tests.support.training import draw_set, flawed_copy
+from tests.support.runs import command, kill, names, run, started, wait_for
+from tests.support.training import download_model, draw_set, flawed_copy
 
 
-def test_training_from_dinov2_survives_a_kill(data, tmp_path):
+def test_training_from_dinov2_survives_a_kill(data, s3, bucket, disk, tmp_path):
     if not huggingface_hub.try_to_load_from_cache(
         f"timm/{Architecture().trunk}", "model.safetensors"
     ):
         pytest.skip("DINOv2 is not in the Hugging Face cache")
     source = flawed_copy(data / "duts-tr-100", tmp_path / "data")
     (tmp_path / "recipe.toml").write_text("[training]\nepochs = 5\nbatch = 2\n")
-    out = tmp_path / "model"
+    out = bucket / "model"
     arguments = [
         "train",
         "net",
@@ -45,13 +43,9 @@ def test_training_from_dinov2_survives_a_kill(data, tmp_path):
         2,
     ]
 
-    with started(*arguments):
-        wait_for(
-            lambda: any(
-                "epoch 2/5" in log.read_text() for log in out.glob("stages/fit-*/log.json")
-            ),
-            500,
-        )
+    with s3.holding("PUT", "/scores.json", after=2) as held, started(*arguments) as process:
+        wait_for(held.is_set, 500)
+        kill(process)
     assert not (out / "model.json").exists()
     ended = command(*arguments)
 
@@ -66,12 +60,12 @@ def test_training_from_dinov2_survives_a_kill(data, tmp_path):
     assert ended.stderr.count("epoch 1/5") == ended.stderr.count("epoch 5/5") == 1
     ours = ("left out", "device: cpu", "done:", "preparing", "epoch", "continuing", "exporting")
     assert [line for line in ended.stderr.splitlines() if not line.startswith(ours)] == []
-    checks = json.loads((out / "model.json").read_text())["validation"]
+    checks = (out / "model.json").read_json()["validation"]
     assert checks["int8"]["max_f_pr"] > 0.6
     assert checks["int8"]["mae"] == pytest.approx(checks["float32"]["mae"], abs=0.01)
 
-    shutil.rmtree(out / "stages")
-    assert run(source / "images/lonely.jpg", tmp_path / "out", model=out).ok == 1
+    model = download_model(out, disk / "copy")
+    assert run(source / "images/lonely.jpg", tmp_path / "out", model=model).ok == 1
 
 
 def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
@@ -109,7 +103,7 @@ def test_a_cache_of_float16_features_is_made_again_under_its_name(disk, monkeypa
     monkeypatch.setattr("popout.training.samples.map_shards", in_turn)
     stages, data = Stages(disk / "stages"), draw_set(disk / "data", 5)
     pairs = pair_by_stem(data / "images", data / "masks").pairs
-    samples = stages.run("samples", store_samples, pairs, Split(), 64, data=data, say=print)
+    samples = stages.run("samples", store_samples, pairs, Split(), 64, data=data)
     shape = Architecture("vit_tiny_patch16_224", 32, (1,), 64)
     start = stages.run("start", store_untrained, shape)
     (file,) = samples.result["training"]["files"]
@@ -117,7 +111,7 @@ def test_a_cache_of_float16_features_is_made_again_under_its_name(disk, monkeypa
         "features", lambda out, *_: (out / file).write(b"old") or {}, samples, start, 0
     )
 
-    features = cached_features(stages, samples, start, 0, print)
+    features = cached_features(stages, samples, start, 0)
 
     assert features.folder == old.folder
     images, packed = cached_inputs(read_table(features.folder / file), 32)

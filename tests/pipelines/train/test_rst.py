@@ -10,7 +10,7 @@ from popout.models import registry
 from popout.ops.image import resize
 from popout.storage.location import Location
 from tests.support.photos import encode, iou, photo
-from tests.support.runs import command, names, run, started, wait_for
+from tests.support.runs import command, kill, names, run, started, wait_for
 from tests.support.training import download_model, draw_set, drawn, flawed_copy, kinds, stages
 
 SMALL = """
@@ -27,7 +27,7 @@ strides = [3]
 """
 
 
-def test_a_killed_run_on_s3_grows_the_forest_that_one_worker_does_on_disk(bucket, disk):
+def test_a_killed_run_on_s3_grows_the_forest_that_one_worker_does_on_disk(s3, bucket, disk):
     (disk / "recipe.toml").write(SMALL.encode())
     options = ["--preset", "quick", "--recipe", disk / "recipe.toml"]
     for place in (disk, bucket):
@@ -42,10 +42,10 @@ def test_a_killed_run_on_s3_grows_the_forest_that_one_worker_does_on_disk(bucket
             file.path: file for file in (out / "stages").files() if file.path.startswith("trees-")
         }
 
-    with started(*arguments):
-        wait_for(trees)
+    with s3.holding("PUT", "/trees-", after=5) as held, started(*arguments) as process:
+        wait_for(lambda: held.is_set() and len(trees()) == 5)
+        kill(process)
     stored = trees()
-    assert 0 < len(stored) < 60
     ended = command(*arguments)
 
     assert ended.returncode == 0, ended.stderr

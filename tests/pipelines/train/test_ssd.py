@@ -4,14 +4,15 @@ import huggingface_hub
 import pytest
 
 import popout
+from popout.models.model import as_photo
 from popout.ops.image import resize
 from popout.ops.metrics import measure
 from tests.support.photos import iou
-from tests.support.runs import command, started, wait_for
+from tests.support.runs import command, kill, started, wait_for
 from tests.support.training import download_model, draw_set, drawn, kinds, stages
 
 
-def test_a_killed_run_on_s3_continues_to_a_model(data, bucket, disk):
+def test_a_killed_run_on_s3_continues_to_a_model(data, s3, bucket, disk):
     (disk / "recipe.toml").write(b"[training]\nepochs = 12\n")
     out = bucket / "out"
     arguments = [
@@ -25,19 +26,14 @@ def test_a_killed_run_on_s3_continues_to_a_model(data, bucket, disk):
         disk / "recipe.toml",
     ]
 
-    def logs():
-        files = (out / "stages").files()
-        return b"".join(
-            (out / "stages" / file.path).read() for file in files if file.path.endswith("/log.json")
-        )
-
-    with started(*arguments):
-        wait_for(lambda: b"epoch 2/12" in logs(), 500)
+    with s3.holding("PUT", "/scores.json", after=2) as held, started(*arguments) as process:
+        wait_for(held.is_set, 500)
+        kill(process)
     assert not (out / "model.json").exists()
     ended = command(*arguments)
 
     assert ended.returncode == 0, ended.stderr
-    assert "continuing after epoch" in ended.stderr
+    assert "continuing after epoch 2" in ended.stderr
     assert ended.stderr.count("epoch 1/12") == ended.stderr.count("epoch 12/12") == 1
     model = json.loads((out / "model.json").read())
     assert model["patches"] >= 3000
@@ -59,7 +55,7 @@ def train(disk, own_ray):
         before = stages(out)
         popout.train_ssd(source.path, out.path, preset="quick", recipe=(disk / "recipe.toml").path)
         image, mask = drawn(999)
-        saliency = resize(popout.load(out.path).maps([image])[0], *mask.shape[::-1])
+        saliency = resize(popout.load(out.path).saliency(as_photo(image)), *mask.shape[::-1])
         return measure(saliency, mask).scores()["max_f"], kinds(stages(out) - before)
 
     return train

@@ -1,4 +1,4 @@
-"""On PYTHONPATH, this makes the JPEG decoder crash or hang on files whose comment says so."""
+"""On PYTHONPATH, this makes a sandbox crash, hang or raise on JPEG files whose comment says so."""
 
 import ctypes
 import sys
@@ -16,3 +16,12 @@ if "popout.executors.sandbox" in sys.orig_argv:
         return _decode(data, *arguments, **options)
 
     simplejpeg.decode_jpeg = _poisoned_decode
+
+    from popout.ops.photo import Photo
+
+    _preview = Photo.preview
+
+    def _buggy_preview(photo, side):
+        return {}["our own bug"] if b"poison: bug" in photo._source else _preview(photo, side)
+
+    Photo.preview = _buggy_preview

@@ -1,0 +1,144 @@
+"""The interfaces of a source and of a container, and the inputs that they list."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, ClassVar, Literal, NamedTuple, Self
+
+from popout.errors import UnreadableImageError
+from popout.sources.columns import Columns
+from popout.storage.location import File, Location
+
+
+class Input(NamedTuple):
+    """One image, or one file that may be an image, as the listing hands it to the workers."""
+
+    path: str
+    """Its name in the results."""
+    size: int | None
+    version: str | None
+    """With `size`, it says when the input may have changed."""
+    origin: bytes
+    """The file that holds it: a path below the source's root, an absolute path, or a URL."""
+    offset: int | None = None
+    """Its place in that file, if that is a container."""
+    key: str | None = None
+    """The user's own identifier."""
+    needs_sniffing: bool = False
+    """Its name does not say that it is an image, so its first bytes decide."""
+    unavailable: Literal["missing", "forbidden", "dangling", "unlisted"] | None = None
+    """Why it could not be looked at. `unlisted` is a folder or container, not read to its end."""
+    problem: str | None = None
+    """Its row's error, if it is already known to be unusable."""
+    hidden_identity: str | None = None
+    """A digest of secrets that tell it from other inputs, but that `path` leaves out."""
+
+    @property
+    def name(self) -> str:
+        """Its path without the query that a URL may end in, so that its suffix can be read."""
+        return self.path.partition("?")[0] if "://" in self.path else self.path
+
+
+class RefusedError(UnreadableImageError):
+    """An object could not be had. That is its own fault, unless nothing else can be had either."""
+
+
+@dataclass(frozen=True)
+class ListingContext:
+    """What a source needs of the run in order to list itself."""
+
+    indexes: Location
+    """Keeps each container's list of members, so that an unchanged one is read only once."""
+    is_output: Callable[[str], bool]
+    """Tells whether a path below the source's root is one of popout's own files."""
+    spread: Callable[[Callable[[File], object], list[File]], object] | None = None
+    """Maps a function over files on a cluster's workers."""
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """Something that lists inputs and reads them. It can be sent to another machine."""
+
+    root: Location
+    """The folder to which the inputs' origins are relative."""
+    columns: Columns
+    file: File | None = None
+    """The file in that folder which SOURCE names, if it names one."""
+
+    @classmethod
+    @abstractmethod
+    def open(cls, place: Location, file: File | None, columns: Columns) -> Self | None:
+        """Open SOURCE, or return None if it is of another kind. `file` is it, if it is a file."""
+
+    @abstractmethod
+    def inputs(self, context: ListingContext) -> Iterator[Input | None]:
+        """Yield every input, and None for each file that is skipped."""
+
+    @property
+    def place(self) -> Location:
+        return self.root / self.file.path if self.file else self.root
+
+    def __str__(self) -> str:
+        return printable(str(self.place))
+
+    @property
+    def is_local(self) -> bool:
+        """Whether every input is on this machine's disks, where few requests keep the cores fed."""
+        return self.root.is_local
+
+    def read(self, origin: bytes, limit: int | None = None) -> bytes:
+        """Read an input that is a file of its own, or its first `limit` bytes."""
+        return (self.root / os.fsdecode(origin)).read(limit)
+
+    def needed_by_workers(self, sample: Sequence[Input] = ()) -> list[Location]:
+        """List places that a worker must see. `sample` has a few inputs, once they are listed."""
+        return [self.place]
+
+    def name_of(self, path: str) -> str:
+        """Spell a file's path as text, without the query that a URL may end in."""
+        return printable(path.partition("?")[0] if "://" in self.root.path else path)
+
+
+class Member(NamedTuple):
+    """One file in a container."""
+
+    name: str
+    size: int
+    checksum: int
+    """The CRC-32 of its bytes. Times in archives are often zero, and Parquet has none."""
+    offset: int
+    key: str | None = None
+    is_image: bool | None = None
+    """None when only its name could tell without reading it."""
+
+
+class Container(ABC):
+    """A file that holds many images."""
+
+    suffixes: ClassVar[tuple[str, ...]]
+
+    def __init__(self, file: IO[bytes], name: str, columns: Columns) -> None:
+        self.file, self.name, self.columns = file, name, columns
+
+    @abstractmethod
+    def members(self) -> Iterator[Member]:
+        """Yield the members in the order in which they are read fastest."""
+
+    @abstractmethod
+    def read(self, offset: int, size: int) -> bytes:
+        """Read the first `size` bytes of the member at this offset."""
+
+
+def access_cause(error: OSError) -> str:
+    """Say why one object cannot be had, in the words of a failed row."""
+    if not isinstance(error, PermissionError):
+        return "missing"
+    if "InvalidObjectState" in str(error.__cause__):
+        return "archived: restore it from cold storage, then pass --retry-failed"
+    return "forbidden"
+
+
+def printable(name: str) -> str:
+    """Make a file name valid text. Bytes that are not UTF-8 become `\\xe9`."""
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
