@@ -86,8 +86,15 @@ def made_up_rows(listed: pa.Table) -> pa.Table:
     rng = np.random.default_rng(listed["size"][0].as_py())
     size, box = len(listed), {"x0": 7, "y0": 5, "x1": 300, "y1": 200}
     shared = {
-        **{"status": "ok", "model": "default", "weights": "0" * 64, "run": 1, "checked": 1},
-        **{"objects": [box], "crops": [], "corrected": False, "replacing": False},
+        "status": "ok",
+        "model": "default",
+        "weights": "0" * 64,
+        "run": 1,
+        "checked": 1,
+        "objects": [box],
+        "crops": [],
+        "corrected": False,
+        "replacing": False,
         "products": json.dumps(variants(OUTPUTS)),
     }
     names = pc.binary_join_element_wise("masks/", listed["path"], ".png", "")

@@ -18,7 +18,7 @@ from benchmarks.harness import print_markdown
 from benchmarks.sets import Samples, on_every_core
 from popout.executors.cluster import ray_session
 from popout.models import registry
-from popout.models.config import CONFIG
+from popout.models.config import CONFIG, GRAPH
 from popout.ops.image import working_copy
 from popout.ops.metrics import MetricAccumulator
 from popout.ops.ssd.hierarchy import Hierarchy

@@ -19,11 +19,14 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def progress(total: int, shown: bool = True) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with each number of images that has been finished."""
+    """Show progress, and yield a function to call with each number of finished images."""
     done, first, first_time, printed = 0, 0, 0.0, time.monotonic()
 
     def describe(more: int) -> str:
-        """The rate is counted from the first result, so start-up does not bend it."""
+        """Word the progress.
+
+        The rate counts from the first result, so start-up does not bend it.
+        """
         nonlocal done, first, first_time
         done += more
         if not first:

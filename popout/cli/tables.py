@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:
-    """Nothing is cut or wrapped, so the table survives a pipe."""
+    """Print aligned columns. Nothing is cut or wrapped, so the table survives a pipe."""
     rows = list(rows)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

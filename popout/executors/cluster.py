@@ -32,7 +32,7 @@ LOCAL_SETTINGS = {
 
 
 def cluster_address(address: str | None) -> str | None:
-    """The cluster to join: the one asked for, or else RAY_ADDRESS, which a submitted job has."""
+    """Choose the cluster to join: the one asked for, or else RAY_ADDRESS, which a job has."""
     if address and "://" in address:
         raise PopoutError(
             "--address takes the head's HOST:PORT or `auto`, on a node of the cluster.\n"
@@ -44,7 +44,7 @@ def cluster_address(address: str | None) -> str | None:
 
 
 def in_ray() -> bool:
-    """Whether the caller has initialised Ray. It is not imported just to ask."""
+    """Tell whether the caller has initialised Ray. It is not imported just to ask."""
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
@@ -139,7 +139,7 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _muted_stderr() -> Iterator[None]:
-    """Ray's C++ announces its log level as it starts, straight to the descriptor."""
+    """Silence descriptor 2, to which Ray's C++ announces its log level as it starts."""
     with open(os.dup(2), "wb") as original, open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)
         try:

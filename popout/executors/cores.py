@@ -2,7 +2,7 @@
 
 
 def available_cores() -> int:
-    """Counts affinity masks and container quotas, which `os.cpu_count` does not."""
+    """Count the usable cores. Unlike `os.cpu_count`, this heeds affinity and container quotas."""
     from joblib import cpu_count
 
     return int(cpu_count())

@@ -25,7 +25,7 @@ def check_device(device: Device, model: ModelFolder | None = None) -> Device:
 
 
 def gpu_problem() -> str | None:
-    """Why this process cannot use a GPU, and the fix."""
+    """Say why this process cannot use a GPU and what to do, or return None if it can."""
     if not all(importlib.util.find_spec(name) for name in ("torch", "timm")):
         return "the `gpu` extra is not installed. In popout's checkout: pip install '.[gpu]'"
     import torch
@@ -41,7 +41,7 @@ def gpu_problem() -> str | None:
 
 
 def has_gpu_driver() -> bool:
-    """A quick sign of a GPU on this machine. To ask torch takes seconds."""
+    """Look for a quick sign of a GPU on this machine. To ask torch takes seconds."""
     return any(map(os.path.exists, _DRIVER_FILES))
 
 
@@ -59,7 +59,7 @@ def uses_local_gpu(device: Device, model: ModelFolder) -> bool:
 
 
 def select_device(device: Device, on_ray: bool, workers: int = 1) -> tuple[bool, str]:
-    """Whether the work goes to GPUs, and a line that says so.
+    """Decide whether the work goes to GPUs, and word a line that says so.
 
     `auto` takes the GPUs that are there and free, if there is one for each of the `workers`.
     """

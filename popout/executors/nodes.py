@@ -28,7 +28,7 @@ class NodeResources(NamedTuple):
 
 
 def live_nodes() -> dict[str, NodeResources]:
-    """By id, the nodes that can take work now."""
+    """List the nodes that can take work now, by id."""
     import ray
 
     return {
@@ -47,7 +47,7 @@ def may_grow() -> bool:
 
 
 def on_cpu_nodes() -> dict[str, Any]:
-    """Ray's options for work that should leave the GPUs' cores to the GPUs.
+    """Make Ray's options for work that should leave the GPUs' cores to the GPUs.
 
     Where CPU nodes are marked, it asks for their mark, and so never has a GPU node launched.
     Elsewhere it avoids the GPU nodes that are up, if there are others.
@@ -64,7 +64,7 @@ def on_cpu_nodes() -> dict[str, Any]:
 
 
 def cores_per_worker(workers: int, gpu: bool, nodes: Iterable[NodeResources]) -> int:
-    """The most cores that each of these workers can have at once, with a GPU or not; or else 0."""
+    """Find the most cores that each of these workers can have at once, or 0 if they do not fit."""
     nodes = list(nodes)
     usable = [shape for shape in nodes if bool(shape.gpus) == gpu] or ([] if gpu else nodes)
     for cores in range(_MAX_THREADS, 0, -1):
@@ -75,7 +75,7 @@ def cores_per_worker(workers: int, gpu: bool, nodes: Iterable[NodeResources]) ->
 
 
 def wait_for_resources(workers: int, gpu: bool) -> int:
-    """`cores_per_worker` of these workers, once the autoscaler has launched whatever they lack."""
+    """Have the autoscaler launch whatever these workers lack, and return `cores_per_worker`."""
     import ray.util
 
     if (cores := cores_per_worker(workers, gpu, live_nodes().values())) or not may_grow():

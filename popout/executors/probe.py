@@ -23,13 +23,13 @@ _LOG_INTERVAL_S = 60.0
 
 
 def require_version(driver: str) -> None:
-    """On a worker. A node that joins late has missed the check at the start."""
+    """Refuse to work for another popout's driver. A node that joins late missed the first check."""
     if __version__ != driver:
         raise PopoutError(_other_version(socket.gethostname(), __version__, driver))
 
 
 def check_workers(reads: Sequence[Location], writes: Location | None) -> None:
-    """Each worker must have this popout, and see these places as the driver does.
+    """Check that each worker has this popout, and sees these places as the driver does.
 
     If there is no worker yet, the first one to come is asked.
     """
@@ -60,7 +60,7 @@ def on_workers(function: Callable[[], Result], asks: list[dict[str, Any]]) -> li
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     def visit(version: str, call: bytes) -> tuple[str, str | None, Any]:
-        """It travels as code, and names nothing of popout's until that is known to be there."""
+        """Make the call if this popout is here. It travels as code, and so imports none before."""
         try:
             theirs = importlib.import_module("popout")
         except ImportError:

@@ -24,7 +24,7 @@ class ActorPool:
 
     gpu: bool
     cores: int
-    """Of each actor."""
+    """The cores of each actor."""
     requested: int
     """How many are asked for at once. Those that do not fit make the autoscaler launch nodes."""
     max_actors: int | None

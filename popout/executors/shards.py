@@ -25,7 +25,7 @@ _MAX_RETRIES = 20
 
 
 def on_worker(what: str) -> Callable[..., Any]:
-    """On the driver: `run(function, *arguments)`, for a worker to call.
+    """Make `run(function, *arguments)`, which a worker calls to do a piece of the driver's work.
 
     An error comes back as a value, for `unwrap`, and so reaches the user without Ray's wrapping.
     """
@@ -51,7 +51,7 @@ def unwrap(outcome: Result | PopoutError) -> Result:
 def map_shards(
     function: Callable[[Item], Result], items: Sequence[Item], what: str
 ) -> list[Result]:
-    """`map` on Ray Data, a task for each item. Items and results should be small."""
+    """Map a function on Ray Data, a task for each item. Items and results should be small."""
     import ray.data
 
     def call(row: dict[str, Any]) -> dict[str, Any]:
@@ -63,10 +63,10 @@ def map_shards(
 
     if not items:
         return []
-    run, most = on_worker(what), _max_tasks()
+    run, max_tasks = on_worker(what), _max_tasks()
     rows = [{"item": pickle.dumps(numbered)} for numbered in enumerate(items)]
     dataset = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
-        call, compute=ray.data.TaskPoolStrategy(most), **on_cpu_nodes()
+        call, compute=ray.data.TaskPoolStrategy(max_tasks), **on_cpu_nodes()
     )
     results: dict[int, Result] = {}
     for row in _counted(dataset.iter_rows(), len(items), f"shards of {what}"):
@@ -95,7 +95,7 @@ def map_sharing(
     parts: Sequence[Item],
     what: str,
 ) -> None:
-    """A task for each item, which calls `function(item, *map(load, parts))`.
+    """Run a task for each item, which calls `function(item, *map(load, parts))`.
 
     Ray's object store holds what is loaded once a node, and tasks map its arrays without a copy.
     If a node is lost, Ray loads its parts again.
@@ -108,12 +108,13 @@ def map_sharing(
     def finished() -> Iterator[object]:
         waiting, running = iter(items), list[Any]()
         while running := running + [
-            remote.remote(function, item, *loaded) for item in islice(waiting, most - len(running))
+            remote.remote(function, item, *loaded)
+            for item in islice(waiting, max_tasks - len(running))
         ]:
             (done,), running = ray.wait(running)
             yield unwrap(ray.get(done))
 
-    run, most = on_worker(what), _max_tasks() or len(items)
+    run, max_tasks = on_worker(what), _max_tasks() or len(items)
     remote = ray.remote(max_retries=_MAX_RETRIES, **on_cpu_nodes())(task)
     loaded = [remote.remote(load, part) for part in parts] if items else []
     for _ in _counted(finished(), len(items), what):
@@ -121,7 +122,7 @@ def map_sharing(
 
 
 def _max_tasks() -> int | None:
-    """The limit that `ray_session` was given."""
+    """Read the limit that `ray_session` was given."""
     import ray.data
 
     limit = ray.data.DataContext.get_current().execution_options.resource_limits.cpu
@@ -129,10 +130,10 @@ def _max_tasks() -> int | None:
 
 
 def _counted(items: Iterable[Item], total: int, what: str) -> Iterator[Item]:
-    """The same items, with a line of progress now and then."""
-    said = time.monotonic()
+    """Yield the items, and log the progress now and then."""
+    logged = time.monotonic()
     for number, item in enumerate(items, start=1):
-        if time.monotonic() - said > _LOG_INTERVAL_S:
-            said = time.monotonic()
+        if time.monotonic() - logged > _LOG_INTERVAL_S:
+            logged = time.monotonic()
             logger.info(f"done: {number}/{total} {what}")
         yield item

@@ -73,7 +73,7 @@ The validation images were set aside from the training data by a hash of the nam
 
 
 def validation_scores(description: dict[str, Any]) -> dict[str, Scores]:
-    """By what was scored. The model as it is stored comes last."""
+    """Collect the validation scores by what was scored. The model as it is stored comes last."""
     checks = description["validation"]
     if description["kind"] == "net":
         return {

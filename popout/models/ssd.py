@@ -68,24 +68,24 @@ class SsdModel(Model):
         return saliency if self.fusion is None else Hierarchy(pixels).refine(saliency, self.fusion)
 
     def proposals(self, pixels: Pixels) -> Array:
-        """Boxes in an image of the working size."""
+        """Propose boxes in an image of the working size."""
         if self._architecture.output == "fcn":
             return whole_image(pixels.shape)
         return selective_search(pixels, self._search)
 
     def averaged(self, image: Pixels, pixels: Pixels, proposals: Array) -> Array:
-        """SSD's map, from 0 to 1. `pixels` is the image at the working size."""
+        """Compute SSD's map, from 0 to 1. `pixels` is the image at the working size."""
         boxes = proposals[: self._boxes]
         return average(self.shapes(self.tokens(image), pixels, boxes), boxes, *pixels.shape[:2])
 
     def tokens(self, image: Pixels) -> Array | None:
-        """What the head reads of the trunk, if there is one."""
+        """Compute what the head reads of the trunk, if there is one."""
         if self._trunk is None:
             return None
         return trunk_tokens(self._trunk, image, self._head.get_inputs()[0].shape[2])
 
     def shapes(self, tokens: Array | None, pixels: Pixels, boxes: Array) -> Array:
-        """(box, m, m), from 0 to 1."""
+        """Predict each box's shape, as (box, m, m) values from 0 to 1."""
         shape, names = self._architecture, [entry.name for entry in self._head.get_inputs()]
         step, fractions, found = _BOXES_A_CALL[shape.form], relative(boxes, pixels.shape), []
         for start in range(0, len(boxes), step):

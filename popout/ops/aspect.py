@@ -9,7 +9,7 @@ _RATIO = re.compile(r"\s*(\d*\.?\d+)\s*(?:[:x/]\s*(\d*\.?\d+)\s*)?")
 
 
 def parse_aspect(text: str) -> tuple[str, Fraction]:
-    """The spelling `W:H`, and width over height, for `16:9`, `16x9`, `16/9` or `1.91`."""
+    """Parse `16:9`, `16x9`, `16/9` or `1.91` into the spelling `W:H`, and width over height."""
     if match := _RATIO.fullmatch(text.lower()):
         width, height = match[1], match[2] or "1"
         if Fraction(width) and Fraction(height):

@@ -9,7 +9,7 @@ CELLS = "network.decoder.coarse.weight"
 
 
 def with_outputs(graph: bytes, *maps: str) -> bytes:
-    """The same network, giving out these maps after its own."""
+    """Add these feature maps to a graph's outputs, after its own."""
     import onnx  # Here, so that a plain network starts without it.
 
     model = onnx.load_from_string(graph)

@@ -46,7 +46,7 @@ def has_image_suffix(name: str) -> bool:
 
 
 def is_clutter(path: str) -> bool:
-    """Whether an operating system or a NAS left this file beside the user's own."""
+    """Tell whether an operating system or a NAS left this file beside the user's own."""
     *folders, name = path.split("/")
     return (
         name.startswith("._")
@@ -56,7 +56,7 @@ def is_clutter(path: str) -> bool:
 
 
 def is_sidecar(path: str, size: int) -> bool:
-    """Whether this is a caption or a record of metadata, and not worth a request to look at."""
+    """Tell whether this is a caption or metadata, and not worth a request to look at."""
     return size < 4096 and suffix(path) in _SIDECAR_SUFFIXES
 
 
@@ -65,6 +65,6 @@ def starts_as_image(head: bytes) -> bool:
 
 
 def raw_by_signature(head: bytes) -> str | None:
-    """The name of the camera RAW format that the bytes start as, if any."""
+    """Name the camera RAW format that the bytes start as, if any."""
     match = _RAW_SIGNATURE.match(head)
     return match.lastgroup if match else None

@@ -70,7 +70,7 @@ class Layout:
             self.focal_point = (left + x) * self._scale[0], (top + y) * self._scale[1]
 
     def _tighten(self, mask: Grey, x: int, y: int, width: int, height: int) -> Box:
-        """A box of grid cells, as the exact box of the mask's pixels in and next to them."""
+        """Turn a box of grid cells into the exact box of the mask's pixels in and next to them."""
         (sx, sy), (mx, my) = self._scale, (int(scale > 1) for scale in self._scale)
         left, top = max(0, int((x - mx) * sx)), max(0, int((y - my) * sy))
         part = mask[top : round((y + height + my) * sy), left : round((x + width + mx) * sx)]
@@ -86,7 +86,7 @@ class Layout:
         return Box(min(x0), min(y0), max(x1), max(y1))
 
     def crop(self, aspect: Fraction) -> Box:
-        """The largest window of this shape, placed to keep most saliency and the subject's top."""
+        """Place the largest window of this shape to keep most saliency and the subject's top."""
         centre = self.width / 2, self.height / 2
         if box := self.box:
             centre = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2
@@ -105,7 +105,7 @@ class Layout:
         return Box(0, top, self.width, top + height)
 
     def _subject(self, top: int, bottom: int) -> list[Box]:
-        """The objects that fill most of a band of rows."""
+        """Find the objects that fill most of a band of rows."""
         shares = [
             (box.x1 - box.x0) * (min(box.y1, bottom) - max(box.y0, top)) for box in self.objects
         ]
@@ -117,7 +117,7 @@ class Layout:
 
 
 def _parts(salient: Grey) -> tuple[Array, Array]:
-    """Labels from 1, and each one's box and area. `salient` is cut down to what it holds."""
+    """Label the connected regions from 1, and measure each one's box and area."""
     count, labels = cv2.connectedComponents(salient)
     if count == 2:  # The usual case. OpenCV's statistics take seven times as long as its labels.
         return labels, np.array([[0, 0, *salient.shape[::-1], cv2.countNonZero(salient)]])
@@ -126,7 +126,7 @@ def _parts(salient: Grey) -> tuple[Array, Array]:
 
 
 def _best_start(profile: Floats, length: int, window: int, centre: float) -> int:
-    """Where a window holds the most of a profile. Among equals, the one nearest to `centre`."""
+    """Find where a window holds the most of a profile; among equals, nearest to `centre`."""
     below = np.interp(
         np.arange(length + 1), np.linspace(0, length, len(profile) + 1), np.r_[0, profile.cumsum()]
     )
@@ -136,7 +136,7 @@ def _best_start(profile: Floats, length: int, window: int, centre: float) -> int
 
 
 def confidence(saliency: Grey) -> float:
-    """The IoU that the cut map would have with the truth, if its levels were probabilities.
+    """Estimate the thresholded map's IoU with the truth, taking its levels for probabilities.
 
     For a map with nothing salient, it is the probability that its strongest point is background.
     """

@@ -18,7 +18,7 @@ def resize(pixels: Pixels, width: int, height: int) -> Pixels:
 
 
 def shrink_to(pixels: Pixels, side: int) -> Pixels:
-    """The same picture with neither side above `side`."""
+    """Shrink a picture until neither side is above `side`."""
     height, width = pixels.shape[:2]
     scale = side / max(height, width)
     if scale >= 1:
@@ -52,7 +52,7 @@ def is_own_jpeg(data: bytes) -> bool:
 
 
 def working_copy(pixels: Pixels, side: int) -> Pixels:
-    """The shorter side becomes `side`. A panorama is squeezed to 2:1, which bounds the work."""
+    """Resize the shorter side to `side`. A panorama is squeezed to 2:1, which bounds the work."""
     height, width = pixels.shape[:2]
     width, height = (
         round(side * min(length / min(height, width), 2)) for length in (width, height)
@@ -61,12 +61,12 @@ def working_copy(pixels: Pixels, side: int) -> Pixels:
 
 
 def to_lab(pixels: Pixels) -> Array:
-    """CIE-Lab in float32, with L from 0 to 100."""
+    """Convert RGB to CIE-Lab in float32, with L from 0 to 100."""
     # OpenCV's 8-bit conversion is several times faster than its float one.
     lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab).astype(np.float32)
     return cv2.transform(lab, np.array([[100 / 255, 0, 0, 0], [0, 1, 0, -128], [0, 0, 1, -128]]))
 
 
 def to_levels(saliency: Array) -> Grey:
-    """From 0..1 to 0..255."""
+    """Convert saliency from 0..1 to 0..255."""
     return cv2.convertScaleAbs(np.maximum(saliency, 0), alpha=255)

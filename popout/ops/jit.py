@@ -21,7 +21,7 @@ _OPTIONS: dict[str, Any] = {
 
 
 def compiled(function: Function) -> Function:
-    """Compiled at its first call. Later processes load the code from numba's cache."""
+    """Compile a function at its first call. Later processes load it from numba's cache."""
     try:
         return cast(Function, numba.njit(function, cache=True, **_OPTIONS))
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.

@@ -26,7 +26,7 @@ _TRUST = 3.0
 
 
 def cut_out(pixels: Pixels, mask: Grey) -> NDArray[np.uint8]:
-    """The object as (H, W, 4) RGBA, not premultiplied.
+    """Extract the object as (H, W, 4) RGBA, not premultiplied.
 
     Near the edge a pixel is a mix, I = aF + (1 - a)B. F and B are taken from the nearest pixels
     that are surely object and surely backdrop. Where they differ, I's place between them
@@ -64,7 +64,7 @@ def lay_over(rgba: NDArray[np.uint8], colour: tuple[int, ...]) -> None:
 
 
 def _working_copy(layer: Pixels) -> Pixels:
-    """Most of the way by sampling: to average every pixel of a large photo takes long."""
+    """Shrink a layer, mostly by sampling: to average every pixel of a large photo takes long."""
     scale = 2 * _WORKING_SIDE / max(layer.shape[:2])
     if scale < 1:
         layer = cv2.resize(layer, [max(1, round(side * scale)) for side in layer.shape[1::-1]])
@@ -72,7 +72,7 @@ def _working_copy(layer: Pixels) -> Pixels:
 
 
 def _at(layer: Field, places: Field) -> Field:
-    """(channels, places): a row for each channel, since numpy is slow along a short last axis."""
+    """Gather pixels as (channels, places), since numpy is slow along a short last axis."""
     return np.ascontiguousarray(layer.reshape(-1, layer.shape[2]).take(places, axis=0).T)
 
 
@@ -84,7 +84,7 @@ def _enlarge(field: Field, to_field: Field, tile: Grey) -> Field:
 
 
 def _surroundings(pixels: Pixels, mask: Grey) -> list[Field]:
-    """The nearest object colour, the nearest backdrop colour, and closeness to the outline."""
+    """Map the nearest object colour, the nearest backdrop colour, and closeness to the outline."""
     planes, square = cv2.split(pixels / np.float32(255)), np.ones((3, 3), np.uint8)
     fields = []
     for side in (mask, ~mask):
@@ -98,7 +98,7 @@ def _surroundings(pixels: Pixels, mask: Grey) -> list[Field]:
 
 
 def _spread(planes: Sequence[Field], weight: Field) -> Field:
-    """The weighted mean of the nearest colours that have weight, by push and pull on a pyramid."""
+    """Fill in the weighted mean of the nearest weighted colours, by push and pull on a pyramid."""
     levels = [cv2.blur(cv2.merge([*(plane * weight for plane in planes), weight]), (3, 3))]
     while max(levels[-1].shape[:2]) > 2:
         levels.append(cv2.pyrDown(levels[-1]))
@@ -111,7 +111,7 @@ def _spread(planes: Sequence[Field], weight: Field) -> Field:
 
 
 def _unmix(pixels: Pixels, mask: Grey, front: Field, back: Field, rim: Field) -> NDArray[np.uint8]:
-    """(places, 4) RGBA for a list of edge pixels."""
+    """Separate a list of edge pixels from their backdrop, into (places, 4) RGBA."""
     image, prior, axis = pixels[:3] / np.float32(255), mask[0] / np.float32(255), front - back
     contrast, offset = (axis * axis).sum(0), image - back
     mix = ((offset * axis).sum(0) / (contrast + 1e-6)).clip(0, 1)

@@ -31,7 +31,7 @@ class MetricAccumulator:
         return MetricAccumulator(self.images + other.images, sums)
 
     def curve(self, name: str) -> Floats:
-        """The mean `precision`, `recall`, `fallout`, `f` or `e` at each threshold, 0 to 255."""
+        """Average `precision`, `recall`, `fallout`, `f` or `e` at each threshold, 0 to 255."""
         return np.asarray(self.sums[name], dtype=np.float64) / self.images
 
     def scores(self) -> dict[str, float]:
@@ -56,7 +56,7 @@ class MetricAccumulator:
 
 
 def measure(saliency: Grey, mask: Grey) -> MetricAccumulator:
-    """Every measure of one map against its true mask, which has the same shape."""
+    """Compute every measure of one map against its true mask, which has the same shape."""
     truth = (mask > 128).view(np.uint8)
     quadrants = _quadrant_histograms(saliency, truth)
     background, foreground = histograms = quadrants.sum(axis=0)
@@ -95,19 +95,19 @@ def f_measure(precision: Floats, recall: Floats) -> Floats:
 
 
 def _ratio(part: Floats | float, whole: Floats | float) -> Floats:
-    """Zero where the whole is zero, and the part with it."""
+    """Divide, with zero where the whole is zero."""
     return np.asarray(part / np.where(whole == 0, 1, whole), dtype=np.float64)
 
 
 def _scaled_levels(counts: Floats) -> Floats:
-    """What each of the 256 levels stands for, once the map is min-max scaled."""
+    """Compute what each of the 256 levels stands for, once the map is min-max scaled."""
     values = np.arange(256) / 255
     low, high = values[np.flatnonzero(counts)[[0, -1]]]
     return values if low == high else ((values - low) / (high - low)).clip(0, 1)
 
 
 def _quadrant_histograms(saliency: Grey, truth: Grey) -> Floats:
-    """Counts by (quadrant round the object's centroid, truth, level)."""
+    """Count pixels by (quadrant round the object's centroid, truth, level)."""
     moments = cv2.moments(truth)
     x, y = (round(moments[axis] / max(moments["m00"], 1)) + 1 for axis in ("m10", "m01"))
     cells = truth.astype(np.uint16) << 8 | saliency
@@ -117,7 +117,10 @@ def _quadrant_histograms(saliency: Grey, truth: Grey) -> Floats:
 
 
 def _matthews(hits: float, false_alarms: float, misses: float, rejections: float) -> Floats:
-    """Matthews correlation coefficient (Zhu et al. 2017, section 4.4). Zero when undefined."""
+    """Compute the Matthews correlation (Zhu et al. 2017, section 4.4).
+
+    It is zero when undefined.
+    """
     margins = (
         (hits + false_alarms)
         * (hits + misses)
@@ -128,7 +131,7 @@ def _matthews(hits: float, false_alarms: float, misses: float, rejections: float
 
 
 def _e_measure(true: Floats, false: Floats, positives: float, negatives: float) -> Floats:
-    """Enhanced alignment at each threshold (Fan et al., IJCAI 2018)."""
+    """Compute the enhanced alignment at each threshold (Fan et al., IJCAI 2018)."""
     size = positives + negatives
     if not positives or not negatives:
         return (true + negatives - false) / max(size - 1, 1)
@@ -141,7 +144,7 @@ def _e_measure(true: Floats, false: Floats, positives: float, negatives: float) 
 
 
 def _s_measure(values: Floats, quadrants: Floats) -> float:
-    """Structure measure (Fan et al., ICCV 2017): the mean of an object and a region term."""
+    """Compute the structure measure (Fan et al., ICCV 2017), from an object and a region term."""
     background, foreground = quadrants.sum(axis=0)
     size = quadrants.sum()
     if not foreground.any() or not background.any():
@@ -157,13 +160,13 @@ def _mean_and_variance(values: Floats, counts: Floats) -> tuple[float, float]:
 
 
 def _object_score(values: Floats, counts: Floats) -> float:
-    """How high and how even the values are, times their number."""
+    """Score how high and how even the values are, times their number."""
     mean, variance = _mean_and_variance(values, counts)
     return float(counts.sum() * 2 * mean / (mean**2 + 1 + np.sqrt(variance)))
 
 
 def _similarity(values: Floats, counts: Floats) -> float:
-    """SSIM without its constants, from a quadrant's (truth, level) counts."""
+    """Compute SSIM without its constants, from a quadrant's (truth, level) counts."""
     labels = np.array([0.0, 1.0])
     x, variance_x = _mean_and_variance(values, counts.sum(axis=0))
     y, variance_y = _mean_and_variance(labels, counts.sum(axis=1))
@@ -181,7 +184,7 @@ _STEPS = np.array(
 
 
 def _weighted_f(scaled: NDArray[Any], truth: Grey) -> float:
-    """Weighted F with beta = 1 (Margolin et al., CVPR 2014)."""
+    """Compute weighted F with beta = 1 (Margolin et al., CVPR 2014)."""
     positives = cv2.countNonZero(truth)
     if not positives:
         return 0.0

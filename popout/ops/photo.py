@@ -57,13 +57,13 @@ class Photo:
         return self._size
 
     def stated_pixels(self) -> int:
-        """The size that the header claims, without decoding anything."""
+        """Count the pixels that the header claims, without decoding anything."""
         with _named_failures():
             image = self.open()
         return image.width * image.height
 
     def preview(self, side: int) -> Pixels:
-        """sRGB pixels with at least `side` on each side, if the image has so many.
+        """Decode sRGB pixels with at least `side` on each side, if the image has so many.
 
         Transparent parts are shown over white, since what they hide is arbitrary.
         """
@@ -83,7 +83,7 @@ class Photo:
         return np.asarray(frame.getchannel("A")) if frame.has_transparency_data else None
 
     def colours(self) -> tuple[Pixels, bytes | None]:
-        """RGB at full size, and the ICC profile that it is in. None means sRGB."""
+        """Decode RGB at full size, and give the ICC profile that it is in. None means sRGB."""
         return self._colours
 
     @cached_property
@@ -106,7 +106,7 @@ class Photo:
         return self._decode(None)
 
     def _decode(self, side: int | None) -> Image.Image:
-        """The upright first frame. A JPEG is decoded at the smallest scale that covers `side`."""
+        """Decode the upright first frame; a JPEG at the smallest scale that covers `side`."""
         if (frame := self._frame) and (
             frame.size == self._size or (side and min(frame.size) >= side)
         ):
@@ -145,7 +145,7 @@ class Photo:
 
 
 def colour_in_profile(colour: tuple[int, int, int], profile: bytes | None) -> tuple[int, ...]:
-    """An sRGB colour, as the numbers that look the same in an image with this profile."""
+    """Convert an sRGB colour to the numbers that look the same under this profile."""
     swatch = Image.new("RGB", (1, 1), colour)
     if profile:
         with suppress(ImageCms.PyCMSError):  # Viewers take a damaged profile for sRGB.
@@ -160,7 +160,7 @@ def _is_rgb(profile: bytes | None) -> bool:
 
 
 def _load(image: Image.Image, source: bytes | Image.Image) -> Image.Image:
-    """The decoded pixels of an opened image."""
+    """Decode an opened image."""
     if (pixels := _jpeg(image, source)) is None:
         image.load()
         return image
@@ -170,7 +170,7 @@ def _load(image: Image.Image, source: bytes | Image.Image) -> Image.Image:
 
 
 def _jpeg(image: Image.Image, source: bytes | Image.Image) -> Pixels | None:
-    """The pixels of a grey or RGB JPEG, at the size that the opened image has.
+    """Decode a grey or RGB JPEG, at the size that the opened image has.
 
     libjpeg only warns of a damaged scan, and Pillow drops the warning and returns a smeared
     picture. simplejpeg drives the same library, and reports it.
@@ -202,7 +202,7 @@ def _orientation(image: Image.Image) -> int:
 
 
 def _raw_by_tags(image: Image.Image) -> str | None:
-    """The kind of camera RAW that a TIFF is, if its first page is only a preview."""
+    """Name the kind of camera RAW that a TIFF is, if its first page is only a preview."""
     if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return None
     tags, names = image.tag_v2, ExifTags.Base
@@ -219,7 +219,7 @@ def _refuse_raw(kind: str | None) -> None:
 
 @contextmanager
 def _named_failures() -> Iterator[None]:
-    """Decoders raise all manner of errors for a bad file. Give each a cause."""
+    """Give a cause to each of the many errors that decoders raise for a bad file."""
     try:
         yield
     except (UnreadableImageError, MemoryError):
@@ -237,7 +237,7 @@ def _named_failures() -> Iterator[None]:
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    """The same image as L, LA, RGB, RGBA or CMYK."""
+    """Convert an image to L, LA, RGB, RGBA or CMYK."""
     if image.mode.startswith("I") or image.mode == "F":
         values = np.asarray(image, dtype=np.float32)
         peak = float(np.nanmax(values))
@@ -264,7 +264,10 @@ def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 @lru_cache(maxsize=16)
 def _srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a profile that is damaged or made for another mode: viewers ignore those too."""
+    """Build a profile's transform to sRGB.
+
+    It is None for one that is damaged or made for another mode: viewers ignore those too.
+    """
     try:
         return ImageCms.buildTransform(
             ImageCms.getOpenProfile(io.BytesIO(profile)),

@@ -16,7 +16,7 @@ _STRIP = 2**18
 
 
 def encode_png(pixels: NDArray[np.uint8], profile: bytes | None = None) -> bytes:
-    """Grey, RGB or RGBA in eight bits, with its ICC profile if it has one."""
+    """Encode grey, RGB or RGBA in eight bits, with its ICC profile if it has one."""
     height, width = pixels.shape[:2]
     rows = pixels.reshape(height, -1)
     colour_type = _COLOUR_TYPES[rows.shape[1] // width]

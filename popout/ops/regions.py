@@ -7,7 +7,7 @@ from popout.ops.jit import compiled
 
 
 def region_means(labels: Array, values: Array) -> Array:
-    """The mean of (H, W) or (H, W, C) values in each region. Regions are numbered from 0."""
+    """Average (H, W) or (H, W, C) values in each region. Regions are numbered from 0."""
     means = _means(labels.ravel(), np.asarray(values, np.float32).reshape(labels.size, -1))
     return means.reshape(-1, *values.shape[2:])
 
@@ -23,7 +23,7 @@ def _means(labels: Array, values: Array) -> Array:
 
 
 def borders(labels: Array) -> tuple[Array, Array]:
-    """The flat indices of each two side-by-side pixels that lie in different regions."""
+    """Find the flat indices of each two side-by-side pixels that lie in different regions."""
     width, flat = labels.shape[1], labels.ravel()
     across = np.flatnonzero(flat[:-1] != flat[1:])
     across = across[across % width != width - 1]
@@ -32,7 +32,7 @@ def borders(labels: Array) -> tuple[Array, Array]:
 
 
 def touching(labels: Array) -> tuple[Array, Array]:
-    """Each pair of regions that touch as (lower, higher), and the pair of each of the `borders`."""
+    """List the touching regions as (lower, higher), and the pair of each of `borders`."""
     first, second = (labels.ravel()[pixels].astype(np.int64) for pixels in borders(labels))
     count = int(labels.max()) + 1
     keys = np.minimum(first, second) * count + np.maximum(first, second)

@@ -149,7 +149,7 @@ def _read(file: Location) -> Grey:
 
 
 def _names(folders: list[Location]) -> list[str]:
-    """The shortest endings of the paths that tell them apart."""
+    """Find the shortest endings of the paths that tell them apart."""
     paths = [str(folder).split("/") for folder in folders]
     for length in range(1, max(map(len, paths), default=0) + 1):
         names = ["/".join(path[-length:]) for path in paths]

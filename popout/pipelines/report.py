@@ -100,7 +100,7 @@ def report(out: Url, page: Url | None = None) -> str:
 def _pictures(
     rows: list[Row], folder: OutputFolder, source: str, columns: Columns
 ) -> dict[str, dict[str, str | None]]:
-    """Each row's photo and mask as data URLs. What can no longer be read is left out."""
+    """Encode each row's photo and mask as data URLs. What can no longer be read is left out."""
     rows = sorted(rows, key=lambda row: (row["origin"], row["origin_offset"] or 0))
     reader = None
     with contextlib.suppress(PopoutError), storage_errors("read the source"):

@@ -23,7 +23,7 @@ _LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"}
 
 
 def cells(evaluations: Sequence["Evaluation"]) -> list[list[str]]:
-    """A header, and a row for each method."""
+    """Format a header, and a row for each method."""
     rows = [["name", "images", *MEASURES]]
     for evaluation in evaluations:
         scores, name = evaluation.metrics.scores(), " ".join(evaluation.name.split())
@@ -79,7 +79,7 @@ def plot_format(file: Url) -> str:
 
 
 def plot(evaluations: Sequence["Evaluation"], file: Url) -> None:
-    """Precision against recall, and F against the threshold, with a line for each method."""
+    """Plot precision against recall, and F against the threshold, with a line for each method."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 4.6), layout="constrained")

@@ -101,7 +101,7 @@ def train_net(
 
 
 def _starting_shape(shape: AnyArchitecture, parent: ModelFolder | None) -> AnyArchitecture:
-    """That of the weights which training starts from, before any pruning."""
+    """Find the architecture of the weights that training starts from, before any pruning."""
     if parent:
         return architecture_from_json(parent.config.recipe["network"])
     if isinstance(shape, PrunedArchitecture):
@@ -110,7 +110,7 @@ def _starting_shape(shape: AnyArchitecture, parent: ModelFolder | None) -> AnyAr
 
 
 def _settings(preset: str | None, file: Url | None, parent: ModelFolder | None) -> Recipe:
-    """A model to start from fixes the architecture, and passes on its terms."""
+    """Resolve the recipe. A model to start from fixes the architecture, and passes on its terms."""
     base = preset_named(PRESETS, preset or ("finetune" if parent else "tuned"))
     if parent is None:
         return apply_overrides(file, base)

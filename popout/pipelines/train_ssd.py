@@ -143,7 +143,7 @@ def train_ssd(
 
 
 def _tokens_shape(trunk: Stage | None, parent: ModelFolder | None) -> tuple[int, int]:
-    """How many tokens the head reads, and of how many channels: a shared trunk's last block."""
+    """Count the tokens and channels that the head reads: of a shared trunk, its last block's."""
     if not trunk:
         return 0, 0
     network = open_trunk((trunk.folder / GRAPH).read(), shared=bool(parent))

@@ -110,7 +110,7 @@ def damage_cause(error: Exception) -> str:
 
 
 def is_damage(error: Exception) -> bool:
-    """Whether the container is at fault, and not the storage under it."""
+    """Tell whether the container is at fault, and not the storage under it."""
     kinds = (
         tarfile.TarError,
         zipfile.BadZipFile,

@@ -22,7 +22,7 @@ _LEADING_LINES = 50
 
 
 def text_entries(file: IO[bytes], name: str, columns: Columns) -> Iterator[Entry]:
-    """A table from its header on, or else one entry a line. Empty rows are dropped."""
+    """Parse a table from its header on, or else one entry a line. Empty rows are dropped."""
     try:
         lines = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
         leading = list(itertools.islice(lines, _LEADING_LINES))
@@ -45,7 +45,7 @@ def text_entries(file: IO[bytes], name: str, columns: Columns) -> Iterator[Entry
 
 
 def _find_header(lines: list[str], columns: Columns) -> tuple[int, str, list[str]]:
-    """How many lines end with the header, and its separator and names. Zero if there is none."""
+    """Find the header's line number, separator and names. The number is zero if there is none."""
     wanted = [plain(columns.image)] if columns.image else PATH_NAMES
     for number, line in enumerate(lines, start=1):
         splits = {
@@ -99,7 +99,10 @@ def _lines(lines: Iterator[str]) -> Iterator[Entry]:
 
 
 def _refuse_unnamed_columns(leading: list[str], name: str) -> None:
-    """A separator on every line may also be part of every name, so it takes one more sign."""
+    """Refuse a table without a header.
+
+    A separator on every line may also be part of every name, so it takes one more sign.
+    """
     lines = [line.strip().rstrip(_DELIMITERS) for line in leading]
     for mark in _DELIMITERS:
         rows = [row for row in csv.reader(lines, delimiter=mark) if any(map(names_a_file, row))]

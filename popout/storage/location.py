@@ -86,16 +86,16 @@ class Location:
         return Location(self.fs, posixpath.dirname(self.path))
 
     def resolved(self) -> "Location":
-        """The same place, spelled without links."""
+        """Spell the same place without links."""
         return Location(self.fs, os.path.realpath(self.path)) if self.is_local else self
 
     def within(self, folder: "Location") -> str | None:
-        """This place's path below `folder`: empty if they are one, and None if it is elsewhere."""
+        """Find this place's path below `folder`: empty if they are one, None if it is elsewhere."""
         inner, outer = (str(place.resolved()).rstrip("/") + "/" for place in (self, folder))
         return inner.removeprefix(outer).rstrip("/") if inner.startswith(outer) else None
 
     def details(self) -> dict[str, Any] | None:
-        """fsspec's `info`, or None if nothing is here."""
+        """Return fsspec's `info`, or None if nothing is here."""
         try:
             return dict(self.fs.info(self.resolved().path))
         except (FileNotFoundError, NotADirectoryError):
@@ -180,7 +180,7 @@ class Location:
                 os.rmdir((self / folder).path)
 
     def files(self, recursive: bool = True) -> Iterator[File]:
-        """Every file below this folder, by its relative path. A missing folder has none."""
+        """List every file below this folder, by its relative path. A missing folder has none."""
         if self._is_s3:
             yield from self._objects(recursive)
         elif not self.exists():
@@ -199,7 +199,7 @@ class Location:
         return "s3a" in self.fs.protocol
 
     def _objects(self, recursive: bool) -> Iterator[File]:
-        """A page at a time: `find` would hold a whole bucket's listing in memory."""
+        """List a page at a time: `find` would hold a whole bucket's listing in memory."""
         bucket, _, prefix = f"{self.path}/".partition("/")
         request = {"Bucket": bucket, "Prefix": prefix} | ({} if recursive else {"Delimiter": "/"})
         while True:
@@ -213,7 +213,7 @@ class Location:
 
 
 def as_file(path: str, details: dict[str, Any]) -> File:
-    """The version is the ETag or the modification time, whichever the file system reports."""
+    """Describe a file from fsspec's details, with its ETag or modification time as the version."""
     names = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
     version = next(
         (str(details[name]).strip('"') for name in names if details.get(name) is not None), ""
@@ -226,7 +226,7 @@ def _local_file(path: str, status: os.stat_result) -> File:
 
 
 def _walk(folder: str, prefix: str, ancestors: frozenset[str], recursive: bool) -> Iterator[File]:
-    """Unlike fsspec's walk, this streams, follows links, and reports what it cannot look into."""
+    """Walk a folder. Unlike fsspec, this streams, follows links, and reports what it cannot see."""
     real = os.path.realpath(folder)
     if real in ancestors:
         return
@@ -271,7 +271,7 @@ def prefetch(
 
 
 def is_storage_failure(error: BaseException) -> bool:
-    """fsspec raises OSError, but lets the errors of the network clients beneath it through."""
+    """Tell whether an error is the storage's. fsspec lets those of its network clients through."""
     return isinstance(error, OSError) or type(error).__module__.split(".")[0] in (
         "botocore",
         "aiobotocore",

@@ -39,7 +39,7 @@ def write_table(file: Location, table: pa.Table, scratch: Location | None = None
 
 
 def encode_arrays(**arrays: Any) -> bytes:
-    """A compressed .npz file, which holds no code."""
+    """Encode a compressed .npz file, which holds no code."""
     file = io.BytesIO()
     np.savez_compressed(file, **arrays)
     return file.getvalue()
@@ -50,10 +50,10 @@ def read_arrays(file: Location) -> dict[str, NDArray[Any]]:
 
 
 def array_column(arrays: Iterable[NDArray[Any]]) -> pa.Array:
-    """A row of raw bytes for each array."""
+    """Make a column with a row of raw bytes for each array."""
     return pa.array([array.tobytes() for array in arrays], pa.binary())
 
 
 def column_array(column: pa.ChunkedArray, dtype: DTypeLike, *shape: int) -> NDArray[Any]:
-    """The rows of an `array_column`, each of this shape, stacked."""
+    """Stack the rows of an `array_column`, each of this shape."""
     return np.frombuffer(bytearray().join(column.to_pylist()), dtype).reshape(len(column), *shape)

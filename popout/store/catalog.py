@@ -27,7 +27,7 @@ _STORED = (
     *("path", "key", "status", "error", "model", "weights", "input_size", "input_version"),
     *("origin_offset", "products", "run", "checked", "corrected", "replacing", "unusable"),
 )
-_BATCH = 2**16
+_BATCH = 2**15
 _STAMPS = "hash(name) AS name, hash(concat_ws('/', name, size, version)) AS stamp"
 
 
@@ -44,7 +44,7 @@ class Catalog:
 
     def __init__(self, workspace: Path) -> None:
         settings: dict[str, Any] = {
-            "memory_limit": "320MB",
+            "memory_limit": "256MB",
             "threads": 2,
             "temp_directory": str(workspace / "catalog"),
             "autoinstall_known_extensions": False,

@@ -36,7 +36,7 @@ from popout.store.schema import (
 )
 from popout.store.spill import Spill
 
-BUCKET_ROWS = 2**17
+BUCKET_ROWS = 2**16
 _BUCKET_BYTES = 64 * 2**20
 _BUCKET_FILE = re.compile(r"part-(\d+)-of-(\d+)\.parquet")
 

@@ -43,7 +43,7 @@ class Spill:
         return sorted(self._extents)
 
     def read(self, group: int) -> pa.Table:
-        """A group's rows, in the order in which they were added."""
+        """Read a group's rows, in the order in which they were added."""
         parts = [self._schema.empty_table()]
         for start, length in self._extents.get(group, []):
             self._file.seek(start)

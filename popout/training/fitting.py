@@ -55,19 +55,19 @@ class TrainTask(Protocol):
     def schedule(self) -> TrainConfig: ...
 
     def network(self) -> TrainableModule:
-        """With its starting weights."""
+        """Build the network with its starting weights."""
 
     def read(self, file: str) -> pa.Table:
-        """A row for each sample of one training shard."""
+        """Read a row for each sample of one training shard."""
 
     def batch(self, rows: pa.Table, rng: np.random.Generator) -> Batch: ...
 
     def validate(self, trainer: Trainer) -> tuple[dict[str, float], str]:
-        """Scores, and the same in words."""
+        """Score the validation samples, as numbers and as a line for the log."""
 
 
 def download(make: Callable[[], Network], name: str) -> Network:
-    """A network with its pretrained trunk."""
+    """Build a network with its pretrained trunk, and name the trunk if that cannot be had."""
     try:
         return make()
     except (OSError, RuntimeError, TypeError, ValueError) as error:
@@ -144,13 +144,13 @@ def fit(
 
 def _relay_log(log: Location, ended: threading.Event) -> None:
     """Pass on the first worker's lines. Ray's own relay would bring its chatter with them."""
-    said, last = 0, False
+    relayed, last = 0, False
     while not last:
         last = ended.wait(1)
         lines = log.read_json() if log.exists() else []
-        for line in lines[said:]:
+        for line in lines[relayed:]:
             logger.info(line)
-        said = len(lines)
+        relayed = len(lines)
 
 
 @dataclass(frozen=True)
@@ -210,16 +210,16 @@ class _Job:
         return prefetch(make, zip(range(steps), tables, strict=False), self.threads * on_gpu)
 
     def _finish_epoch(self, trainer: Trainer, epoch: int, loss: float) -> None:
-        """One write replaces the checkpoint.
+        """Validate, and replace the checkpoint by one write.
 
         Ray Train's own bookkeeping takes several, and a kill between them can strand the run.
         """
         if ray.train.get_context().get_world_rank() != 0:
             return
-        scores, words = self.task.validate(trainer)
+        scores, summary = self.task.validate(trainer)
         (self.folder / _SCORES).write_json({"epoch": epoch, "loss": loss, **scores})
         (self.folder / _CHECKPOINT).write(trainer.checkpoint())
-        self._log(f"epoch {epoch}/{self.task.schedule.epochs}: loss {loss:.3f}; {words}")
+        self._log(f"epoch {epoch}/{self.task.schedule.epochs}: loss {loss:.3f}; {summary}")
 
     def _log(self, line: str) -> None:
         if ray.train.get_context().get_world_rank() == 0:

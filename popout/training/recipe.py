@@ -22,7 +22,7 @@ class DataProvenance:
     terms: str = "those of the training data"
 
     def built_on(self, parent: ModelFolder) -> "DataProvenance":
-        """A model that holds another's weights is under that one's terms too."""
+        """Add the terms of a model whose weights this one holds."""
         inherited = parent.config.terms
         if inherited == self.terms:
             return self
@@ -36,7 +36,7 @@ def preset_named(presets: dict[str, Settings], name: str) -> Settings:
 
 
 def apply_overrides(file: Url | None, recipe: Settings) -> Settings:
-    """The recipe, with whatever the file sets in its place."""
+    """Replace a recipe's settings with those that a TOML file gives."""
     if file is None:
         return recipe
     try:

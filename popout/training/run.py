@@ -43,10 +43,10 @@ def require_torch() -> None:
 
 
 class WorkerResources(NamedTuple):
-    """The workers of Ray Train."""
+    """What each worker of Ray Train gets."""
 
     cores: int
-    """Of each."""
+    """The cores of each worker."""
     gpu: bool
 
 
@@ -97,13 +97,16 @@ class TrainingRun:
 
     @contextmanager
     def on_ray(self, address: str | None, cores: int | None = None) -> Iterator[None]:
-        """Ray, with workers that are known to see DATA and OUT."""
+        """Use Ray, once its workers are known to see DATA and OUT."""
         with ray_session(cores, address):
             check_workers([self.data], self.out)
             yield
 
     def request_workers(self, workers: int, device: Device) -> Callable[[], WorkerResources]:
-        """Finds the workers of a fit. A cluster is asked only when it is time: GPUs cost money."""
+        """Make a function that finds the workers of a fit.
+
+        A cluster is asked only when it is time: GPUs cost money.
+        """
 
         @functools.cache
         def gather() -> WorkerResources:
@@ -157,7 +160,7 @@ class TrainingRun:
             (self.out / name).write(content)
         card, held = self.out / CARD, _stored_config(self.out)
         own = [render_card(it).encode() for it in (description, held and held.document) if it]
-        if not card.exists() or card.read() in own:
+        if not card.exists() or card.read().split() in map(bytes.split, own):
             card.write(own[0])
         else:
             logger.info(

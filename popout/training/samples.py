@@ -113,14 +113,14 @@ def _sample(
 
 
 def read_shard(file: Location) -> pa.Table:
-    """A shard's usable samples, still encoded."""
+    """Read a shard's usable samples, still encoded."""
     return read_table(file, ["name", "image", "mask"]).drop_null()
 
 
 def decode_scene(
     row: dict[str, Any], empty_scenes: float, rng: np.random.Generator | None = None
 ) -> tuple[Pixels, Grey]:
-    """A stored sample or, with this chance, a scene without an object in its place.
+    """Decode a stored sample or, with this chance, make a scene without an object instead.
 
     Without `rng` the name decides, so that every stage sees the same scene.
     """
@@ -135,7 +135,7 @@ def shard_samples(file: Location, empty_scenes: float = 0) -> Iterator[tuple[str
 
 
 def calibration_images(samples: Stage, size: int, count: int) -> Pixels:
-    """The first training images, as a network of this size sees them."""
+    """Load the first training images, as a network of this size sees them."""
     files = samples.result["training"]["files"]
     found = (sample for file in files for sample in shard_samples(samples.folder / file))
     return np.stack([resize(image, size, size) for _, image, _ in itertools.islice(found, count)])

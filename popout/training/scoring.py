@@ -14,22 +14,24 @@ Scored = Iterator[tuple[dict[str, Array], Grey]]
 
 
 def accumulate_scores(images: Scored) -> dict[str, MetricAccumulator]:
-    tallies = defaultdict[str, MetricAccumulator](MetricAccumulator)
+    accumulators = defaultdict[str, MetricAccumulator](MetricAccumulator)
     for maps, mask in images:
         for name, saliency in maps.items():
-            tallies[name] += measure(resize(to_levels(saliency), *mask.shape[::-1]), mask)
-    return dict(tallies)
+            accumulators[name] += measure(resize(to_levels(saliency), *mask.shape[::-1]), mask)
+    return dict(accumulators)
 
 
 def total_scores(parts: list[dict[str, MetricAccumulator]]) -> dict[str, dict[str, float]]:
     totals = defaultdict[str, MetricAccumulator](MetricAccumulator)
-    for tallies in parts:
-        for name, tally in tallies.items():
-            totals[name] += tally
-    return {name: {"images": tally.images, **tally.scores()} for name, tally in totals.items()}
+    for accumulators in parts:
+        for name, metrics in accumulators.items():
+            totals[name] += metrics
+    return {
+        name: {"images": metrics.images, **metrics.scores()} for name, metrics in totals.items()
+    }
 
 
 def score_maps(predict: Callable[[str], Scored], samples: Stage) -> dict[str, dict[str, float]]:
-    """`predict` is given the name of each validation shard."""
+    """Score the maps that `predict` gives for the name of each validation shard."""
     files = samples.result["validation"]["files"]
     return total_scores(map_shards(lambda file: accumulate_scores(predict(file)), files, "scores"))

@@ -18,7 +18,7 @@ CHECKPOINT_FORMAT = 1
 
 
 def _mixed_precision(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
+    """Use bfloat16 where the hardware has it. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.autocast("cuda", torch.float16 if _needs_scaling(device) else torch.bfloat16)
     native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
@@ -26,7 +26,7 @@ def _mixed_precision(device: torch.device) -> torch.autocast:
 
 
 def _needs_scaling(device: torch.device) -> bool:
-    """An older GPU has only float16, in which small gradients vanish unless the loss is scaled."""
+    """Tell whether a GPU has only float16, in which unscaled small gradients vanish."""
     return device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
 
 
@@ -116,7 +116,7 @@ class Trainer:
         return logits.float()
 
     def checkpoint(self) -> bytes:
-        """Weights, optimiser moments and the step, as safetensors."""
+        """Encode the weights, optimiser moments and step as safetensors."""
         tensors = {"format": torch.tensor(CHECKPOINT_FORMAT), "step": torch.tensor(self.step)}
         tensors |= {f"network/{name}": value for name, value in self.network.state_dict().items()}
         for name, _, moments in self._moments():
@@ -139,7 +139,7 @@ class Trainer:
                 )
 
     def _moments(self) -> Iterator[tuple[str, Tensor, dict[str, Tensor]]]:
-        """Each weight that learns, with its name and what its optimiser keeps of it."""
+        """Yield each weight that learns, with its name and what its optimiser keeps of it."""
         names = {parameter: name for name, parameter in self.network.named_parameters()}
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:

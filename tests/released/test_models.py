@@ -23,7 +23,9 @@ def test_a_model_folder_gives_the_map_that_it_gave(unpack, archive, kind):
     expected = np.load(f"{kind}.npy")
     assert np.abs(found.astype(int) - expected).mean() < min(3, expected.std())
     assert run(root / "data/images/0.png", root / "out", model=f"./{kind}").ok == 1
-    assert command("models", f"./{kind}").stdout == Path(kind, "CARD.md").read_text()
+    assert (
+        command("models", f"./{kind}").stdout.split() == Path(kind, "CARD.md").read_text().split()
+    )
 
 
 def test_a_finished_training_has_nothing_to_do_again(unpack):

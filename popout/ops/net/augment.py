@@ -8,7 +8,7 @@ from popout.ops.image import resize
 
 
 def augment(image: Pixels, mask: Grey, size: int, rng: np.random.Generator) -> tuple[Pixels, Grey]:
-    """A randomly framed and coloured view of a sample, `size` pixels square."""
+    """Make a randomly framed and coloured view of a sample, `size` pixels square."""
     if rng.random() < 0.5:
         image, mask = cv2.flip(image, 1), cv2.flip(mask, 1)
     if rng.random() < 0.75:
@@ -20,7 +20,7 @@ def augment(image: Pixels, mask: Grey, size: int, rng: np.random.Generator) -> t
 
 
 def pad_with_augmented(squares: Pixels, count: int) -> Pixels:
-    """These images, and varied views of them until there are `count`."""
+    """Add augmented views of these images until there are `count`."""
     rng = np.random.default_rng(0)
     again = (squares[number % len(squares)] for number in range(len(squares), count))
     return np.stack([*squares, *(augment(one, one[..., 0], len(one), rng)[0] for one in again)])
@@ -53,7 +53,7 @@ def _recolour(image: Pixels, rng: np.random.Generator) -> Pixels:
 
 
 def background_crop(image: Pixels, mask: Grey, rng: np.random.Generator) -> Pixels | None:
-    """The largest of many random windows that miss the object. Each side is a quarter or more."""
+    """Crop the largest of many random windows that miss the object, a quarter a side or more."""
     extent = np.array(mask.shape)
     sides = np.ceil(extent * rng.uniform(0.25, 0.8, (300, 2))).astype(int)
     starts = (rng.random((300, 2)) * (extent - sides + 1)).astype(int)
@@ -66,7 +66,7 @@ def background_crop(image: Pixels, mask: Grey, rng: np.random.Generator) -> Pixe
 
 
 def empty_scene(image: Pixels, mask: Grey, rng: np.random.Generator) -> tuple[Pixels, Grey]:
-    """A sample without an object: mostly this one's background, else a colour or a gradient."""
+    """Make a sample without an object: mostly this one's background, else a colour or gradient."""
     scene = background_crop(image, mask, rng) if rng.random() < 0.85 else None
     if scene is None:
         corners = rng.uniform(

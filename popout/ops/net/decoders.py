@@ -26,7 +26,7 @@ class Decoder(nn.Module):
         self.detail = nn.Conv2d(16, 1, 1)
 
     def forward(self, pixels: Tensor, features: Tensor) -> Tensor:
-        """(N, H, W, 3) pixels and the trunk's features -> (N, 1, H, W) logits."""
+        """Decode (N, H, W, 3) pixels and the trunk's features to (N, 1, H, W) logits."""
         tokens = self.norm(self.mix(self.project(features)))
         meaning = _spread(self.unfold(tokens), pixels.shape[1] // PATCH, 4)
         edges2 = self.edges2(pixels.permute(0, 3, 1, 2)).relu()
@@ -63,7 +63,7 @@ class FineDecoder(nn.Module):
         self.detail = _convolution(16, 2 * 2)
 
     def forward(self, pixels: Tensor, features: Tensor) -> Tensor:
-        """(N, H, W, 3) pixels and the trunk's features -> (N, 1, H, W) logits."""
+        """Decode (N, H, W, 3) pixels and the trunk's features to (N, 1, H, W) logits."""
         side = pixels.shape[1] // PATCH
         if self.training:
             features = features * self.forget(features[:, :1].mT * 0 + 1).mT
@@ -91,14 +91,14 @@ def _refined(cells: Tensor, first: nn.Module, second: nn.Module) -> Tensor:
 
 
 def _spread(tokens: Tensor, side: int, cells: int) -> Tensor:
-    """Each token shares its channels out over `cells` x `cells` places, as (N, C, H, W)."""
+    """Share each token's channels out over `cells` x `cells` places, as (N, C, H, W)."""
     channels = tokens.shape[-1] // cells**2
     rows = tokens.reshape(-1, side, side, cells, cells * channels).transpose(2, 3)
     return rows.reshape(-1, cells * side, cells * side, channels).permute(0, 3, 1, 2)
 
 
 def _split(cells: Tensor) -> Tensor:
-    """Twice the side, and a quarter of the channels."""
+    """Rearrange a map to twice the side, and a quarter of the channels."""
     return _spread(cells.permute(0, 2, 3, 1), cells.shape[2], 2)
 
 

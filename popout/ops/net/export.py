@@ -30,7 +30,7 @@ class _Deployed(nn.Module):
 
 
 def to_onnx(network: Network) -> bytes:
-    """The float32 graph. Every weight keeps its name, so that `load_weights` can find it."""
+    """Export the float32 graph. Every weight keeps its name, for `load_weights` to find."""
     return export_graph(_Deployed(network), _blank(network), "map")
 
 
@@ -45,7 +45,7 @@ class _Features(nn.Module):
 
 
 def trunk_to_onnx(network: SaliencyNet) -> bytes:
-    """A graph from an image to the trunk's packed features."""
+    """Export a graph from an image to the trunk's packed features."""
     return export_graph(_Features(network), _blank(network), "features")
 
 
@@ -57,7 +57,7 @@ def _blank(network: Network) -> dict[str, Tensor]:
 def export_graph(
     module: nn.Module, examples: dict[str, Tensor], output: str, dynamic: Any = None
 ) -> bytes:
-    """Any module as ONNX, with inputs named as `examples` are. `dynamic` is torch's own."""
+    """Export any module as ONNX, with inputs named as `examples` are. `dynamic` is torch's own."""
     with quiet():
         program = torch.onnx.export(
             copy.deepcopy(module).eval(),
@@ -98,7 +98,7 @@ def _store_transposed(graph: onnx.GraphProto) -> None:
 
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-    """The exporter and the quantiser give advice that is meant for us, not for our users."""
+    """Silence the exporter and the quantiser, whose advice is not meant for users."""
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -14,7 +14,7 @@ _MOMENTUM = 0.95
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The same singular vectors, with every singular value brought near 1 by Newton-Schulz."""
+    """Bring every singular value near 1 by Newton-Schulz, keeping the singular vectors."""
     tall = len(matrix) > matrix.shape[1]
     wide: Tensor = (matrix.T if tall else matrix) / (matrix.norm() + 1e-12)
     for _ in range(5):

@@ -14,7 +14,7 @@ _AT_A_TIME = 32
 
 @torch.no_grad()
 def prune(source: SaliencyNet, shape: PrunedArchitecture, images: Pixels) -> SaliencyNet:
-    """The nearest network of this shape, judged on `images` of that shape's size."""
+    """Find the nearest network of this shape, judged on `images` of that shape's size."""
     network, weights = SaliencyNet(shape), source.state_dict()
     weights["trunk.positions"] = _resampled(weights["trunk.positions"], shape.size // PATCH)
     network.load_state_dict({k: v for k, v in weights.items() if not _is_pruned(k)}, strict=False)
@@ -35,7 +35,7 @@ def prune(source: SaliencyNet, shape: PrunedArchitecture, images: Pixels) -> Sal
 
 
 def keep_units(gram: Tensor, weights: Tensor, gains: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` units that a layer can least do without, and its best weights for them.
+    """Choose the `count` units that a layer needs most, and refit its weights for them.
 
     `gram` holds the products of the units' activations. The last unit is the constant 1, whose
     weights are the bias. This is the optimal brain surgeon (Hassibi and Stork, 1992), for whole

@@ -17,7 +17,7 @@ _OUTLYING = 8
 
 
 def quantise(graph: bytes, images: Pixels | None = None) -> bytes:
-    """Weights get a scale for each output channel, and activations one for each image.
+    """Quantise to int8, with a scale for each output channel and for each image's activations.
 
     The weights keep to 7 bits (`reduce_range`). AVX2 adds pairs of 8-bit products in 16 bits, and
     2 x 255 x 64 is the most that cannot saturate. So all processors compute the same sums.
@@ -62,7 +62,7 @@ def _with_outliers(model: onnx.ModelProto, images: Pixels) -> list[onnx.NodeProt
 
 
 def _scale_each_token(graph: onnx.GraphProto, product: onnx.NodeProto) -> None:
-    """x @ W becomes (x / m) @ W * m, where m is each token's largest magnitude."""
+    """Rewrite x @ W as (x / m) @ W * m, where m is each token's largest magnitude."""
     (tokens, weights), (result,) = product.input, product.output
     axes, sizes, peaks, scaled, small = (
         f"{weights}_{part}" for part in ("axes", "sizes", "peaks", "scaled", "small")

@@ -13,7 +13,7 @@ _POOLINGS = 4
 
 
 def _convolution(inputs: int, outputs: int, silent: bool = False) -> nn.Conv2d:
-    """The decoder has no normalisation, so each residual branch starts `silent`, at zero."""
+    """Make a convolution. Without normalisation, a residual branch must start `silent`, at zero."""
     layer = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
     if silent:
         nn.init.zeros_(layer.weight)

@@ -130,7 +130,7 @@ class TrainConfig:
         return self.tuned_blocks == 0
 
     def factor(self, progress: float) -> float:
-        """The share of the peak rates, when this fraction of the steps is done."""
+        """Compute the share of the peak rates, when this fraction of the steps is done."""
         return progress / self.warm_up if progress < self.warm_up else self._decay(progress)
 
     def _decay(self, progress: float) -> float:

@@ -14,7 +14,11 @@ Ranges = dict[str, list[float]]
 
 
 def measure_ranges(graph: bytes, images: Pixels) -> Ranges:
-    """The median image's. To clip a few values costs less than coarser steps for all."""
+    """Measure each quantised activation's range.
+
+    The median over the images is taken, since to clip a few values costs less than coarser steps
+    for all.
+    """
     from onnxruntime import InferenceSession
 
     model = onnx.load_from_string(graph)
@@ -39,7 +43,7 @@ def measure_ranges(graph: bytes, images: Pixels) -> Ranges:
 
 
 def with_ranges(graph: bytes, ranges: Ranges) -> bytes:
-    """The same network as QuantizeLinear and DequantizeLinear round plain products."""
+    """Rewrite the int8 products as plain ones between QuantizeLinear and DequantizeLinear."""
     model = onnx.load_from_string(graph)
     nodes = list(model.graph.node)
     makers = {output: node for node in nodes for output in node.output}
@@ -74,7 +78,10 @@ def with_ranges(graph: bytes, ranges: Ranges) -> bytes:
 
 
 def _as_products(resize: onnx.NodeProto, before: int, after: int) -> list[onnx.NodeProto]:
-    """The bilinear enlargement of the map. OpenVINO's own is ten times slower on one channel."""
+    """Enlarge the map bilinearly by two products.
+
+    OpenVINO's own resize is ten times slower on one channel.
+    """
     places, known = (np.arange(after) + 0.5) * before / after - 0.5, np.arange(before)
     matrix = np.array([np.interp(places, known, row) for row in np.eye(before)], np.float32)
     across, down, wide = (f"{resize.output[0]}:{part}" for part in ("across", "down", "wide"))

@@ -13,14 +13,14 @@ class TrainableModule(nn.Module, ABC):
 
     @abstractmethod
     def parts(self) -> tuple[Sequence[nn.Module], nn.Module]:
-        """The pretrained blocks, first to last, and the part that starts from nothing."""
+        """Return the pretrained blocks, first to last, and the part that starts from nothing."""
 
     @abstractmethod
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """The mean loss of a batch, whose targets run from 0 to 1."""
+        """Compute the mean loss of a batch, whose targets run from 0 to 1."""
 
     def saliency(self, logits: Tensor) -> Tensor:
-        """From 0 to 1, in the shape of the targets."""
+        """Turn logits into saliency from 0 to 1, in the shape of the targets."""
         return logits.sigmoid()
 
 

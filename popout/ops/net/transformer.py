@@ -44,7 +44,7 @@ class Trunk(nn.Module):
         return torch.cat([self.summary.expand(len(tokens), -1, -1), tokens], dim=1)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """Normalised (N, H, W, 3) pixels -> (N, tokens, taps x channels) features."""
+        """Encode normalised (N, H, W, 3) pixels as (N, tokens, taps x channels) features."""
         tokens, tapped = self.first_tokens(pixels), []
         for number, block in enumerate(self.blocks, start=1):
             tokens = block(tokens)
@@ -53,7 +53,10 @@ class Trunk(nn.Module):
         return torch.cat(tapped, dim=2)
 
     def pack(self, features: Tensor) -> Tensor:
-        """A byte a feature. After a layer norm none exceeds the root of the number of channels."""
+        """Quantise features to a byte each.
+
+        After a layer norm none exceeds the root of the number of channels.
+        """
         return (features * (127 / math.sqrt(self.channels))).round().to(torch.int8)
 
     def unpack(self, packed: Tensor) -> Tensor:
@@ -64,7 +67,7 @@ class Trunk(nn.Module):
 
 
 def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
-    """Cross entropy plus soft IoU, both weighted towards edges (Wei et al., AAAI 2020)."""
+    """Sum cross entropy and soft IoU, both weighted towards edges (Wei et al., AAAI 2020)."""
     # The 31 px box mean as two matrix products, which are several times faster than pooling.
     places = torch.arange(masks.shape[1], device=masks.device)
     box = functional.normalize(((places[:, None] - places).abs() <= 15).float(), p=1)
@@ -94,7 +97,7 @@ class SaliencyNet(TrainableModule):
         )
 
     def forward(self, images: Tensor, cached: Tensor | None = None) -> Tensor:
-        """`cached` is the trunk's output for these images, as `Trunk.pack` made it."""
+        """Compute logits. `cached` is the trunk's output for these images, from `Trunk.pack`."""
         pixels = self.normalise(images)
         features = self.trunk(pixels) if cached is None else self.trunk.unpack(cached)
         logits: Tensor = self.decoder(pixels, features)

@@ -19,7 +19,7 @@ _WINDOWS = 100
 
 class Scene(NamedTuple):
     pixels: Pixels
-    """At the working size."""
+    """The image at the working size."""
     maps: Sequence[Array]
     """For trunk features, the network's tokens and cells."""
 
@@ -47,7 +47,7 @@ class Describer:
         return cls(settings, components, ranges.astype(np.float32))
 
     def of(self, scene: Scene) -> Callable[[float, Array], Array]:
-        """A function from a scale, and (y, x) centres at that scale, to a row of bytes for each."""
+        """Make a function from a scale, and (y, x) centres at it, to a row of bytes each."""
         measure, (low, high) = _measurer(self.settings, self.components, scene), self.ranges
         gain = 256 / np.maximum(high - low, np.float32(1e-6))
         return lambda scale, centres: _levels(measure(scale, centres), low, gain)

@@ -37,7 +37,7 @@ _ENDS = np.cumsum([0, *[_JOINT_BINS] * 4, filters.LBP_BINS])
 
 
 def paper_features(pixels: Pixels, centres: Array, rectified: bool = True) -> Array:
-    """A row of floats for the window round each (y, x) pixel."""
+    """Compute a row of floats for the window round each (y, x) pixel."""
     planes, joint, single = measure_cells(pixels, rectified)
     band, cells = border_band(pixels.shape[:2]), centres // 2 + _MARGIN
     inner, surround = map(_summarise, _window_means(planes, cells))
@@ -57,7 +57,7 @@ def paper_features(pixels: Pixels, centres: Array, rectified: bool = True) -> Ar
 
 
 def measure_cells(pixels: Pixels, rectified: bool) -> tuple[Array, Array, Array]:
-    """For each cell of the padded image: PLANES, its compared bins, and its H, S, R, G, B bins."""
+    """Measure each cell of the padded image: PLANES, its compared bins, its H, S, R, G, B bins."""
     sides = [(2 * _MARGIN, 2 * _MARGIN + length % 2) for length in pixels.shape[:2]]
     pixels = cv2.copyMakeBorder(pixels, *sides[0], *sides[1], cv2.BORDER_REFLECT_101)
     grey, colours = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), filters.colours(filters.halve(pixels))
@@ -84,7 +84,7 @@ def measure_cells(pixels: Pixels, rectified: bool) -> tuple[Array, Array, Array]
 
 
 def border_band(shape: tuple[int, ...]) -> Array:
-    """The cells of the pseudo-background, which is 15 px wide in an image of 400."""
+    """Select the cells of the pseudo-background, which is 15 px wide in an image of 400."""
     height, width = ((length + 1) // 2 for length in shape)
     wide = min(max(15 * max(shape) // 400 // 2, 1), min(height, width) // 2)
     band = np.pad(np.zeros((height - 2 * wide, width - 2 * wide), bool), wide, constant_values=True)
@@ -92,7 +92,7 @@ def border_band(shape: tuple[int, ...]) -> Array:
 
 
 def _summarise(means: Array) -> Array:
-    """Mean squares become deviations, and the orientations a histogram."""
+    """Turn mean squares into deviations, and the orientations into a histogram."""
     squares = means[:, _SPREAD : 2 * _SPREAD]
     squares[:] = np.sqrt(np.maximum(squares - means[:, :_SPREAD] ** 2, 0))
     means[:, _COMPARED:] /= means[:, _COMPARED:].sum(axis=1, keepdims=True) + 1e-3
@@ -115,7 +115,7 @@ _AREAS = ((2 * _INNER_REACH + 1) ** 2, (2 * _MARGIN + 1) ** 2 - (2 * _INNER_REAC
 
 @compiled
 def _window_means(planes: Array, cells: Array) -> Array:
-    """(inner or surround, window, channel)."""
+    """Average the cells of each window, as (inner or surround, window, channel)."""
     means = np.zeros((2, len(cells), planes.shape[2]), np.float32)
     for window in range(len(cells)):
         for down in range(-_MARGIN, _MARGIN + 1):
@@ -142,7 +142,7 @@ def _inner_histograms(bins: Array, cells: Array) -> Array:
 
 @compiled
 def _histogram_distances(bins: Array, cells: Array, border: Array) -> Array:
-    """Chi-squared, as (against the surround or the border, window, histogram)."""
+    """Compute chi-squared, as (against the surround or the border, window, histogram)."""
     distances = np.empty((2, len(cells), bins.shape[2]), np.float32)
     counts = np.empty((2, len(border)), np.int32)
     for window in range(len(cells)):

@@ -22,13 +22,13 @@ def halve(pixels: Array) -> Array:
 
 
 def colours(pixels: Pixels) -> Array:
-    """RGB, HSV, Lab and opponent colours: 12 channels of bytes."""
+    """Compute RGB, HSV, Lab and opponent colours: 12 channels of bytes."""
     hsv, lab = (cv2.cvtColor(pixels, code) for code in (cv2.COLOR_RGB2HSV_FULL, cv2.COLOR_RGB2Lab))
     return cv2.merge([pixels, hsv, lab, cv2.transform(pixels, _OPPONENT)])
 
 
 def gradients(pixels: Pixels, grey: Array) -> Array:
-    """The size of the slope along x and along y, in red, green, blue and grey."""
+    """Compute the size of the slope along x and along y, in red, green, blue and grey."""
     layers = cv2.merge([pixels, grey])
     slopes = (cv2.Sobel(layers, cv2.CV_16S, dx, 1 - dx, ksize=1) for dx in (1, 0))
     return cv2.merge([halve(cv2.convertScaleAbs(slope)) for slope in slopes])
@@ -41,7 +41,7 @@ def _slopes(grey: Array) -> tuple[Array, Array]:
 
 
 def oriented_gradients(grey: Array) -> Array:
-    """The slope's size, in the channel of its unsigned direction."""
+    """Put the slope's size in the channel of its unsigned direction."""
     right, down = _slopes(grey)
     size, angle = cv2.cartToPolar(right[::2, ::2], down[::2, ::2])
     direction = (angle * (ORIENTATIONS / np.pi) + 0.5).astype(np.uint8) % ORIENTATIONS
@@ -49,7 +49,7 @@ def oriented_gradients(grey: Array) -> Array:
 
 
 def edges_and_focus(grey: Array) -> Array:
-    """Edge intensity, and focusness (Jiang et al., ICCV 2013): how sharp the nearby edges are.
+    """Compute edge intensity, and how sharp nearby edges are (focusness; Jiang et al., ICCV 2013).
 
     A step of blur s, smoothed by sigma, has a slope in proportion to 1 / sqrt(s^2 + sigma^2), so
     the slopes at two sigmas give s. Focusness is 1 / sqrt(s^2 + 1), spread round the edges.
@@ -67,7 +67,7 @@ def edges_and_focus(grey: Array) -> Array:
 
 
 def differences_of_gaussians(channels: Array) -> Array:
-    """Three octaves of each channel."""
+    """Filter three octaves of each channel."""
     blurred = [channels, *(cv2.GaussianBlur(channels, (0, 0), sigma) for sigma in (1, 2, 4))]
     return np.concatenate([fine - coarse for fine, coarse in itertools.pairwise(blurred)], axis=2)
 
@@ -84,7 +84,7 @@ def _bank(kernels: list[Array]) -> Array:
 
 @cache
 def gabor_bank(*wavelengths: float) -> Array:
-    """An even and an odd kernel for each wavelength and each of 8 directions, as columns."""
+    """Build an even and an odd kernel for each wavelength and each of 8 directions, as columns."""
     kernels = []
     for wavelength, step in itertools.product(wavelengths, range(8)):
         across, along = _rotated(step * np.pi / 8)
@@ -97,7 +97,7 @@ def gabor_bank(*wavelengths: float) -> Array:
 
 @cache
 def leung_malik_bank() -> Array:
-    """Edges and bars in 6 directions, two Laplacians and a Gaussian (Leung and Malik, 2001)."""
+    """Build edges and bars in 6 directions, two Laplacians and a Gaussian (Leung & Malik 2001)."""
     kernels = []
     for step in range(6):
         across, along = _rotated(step * np.pi / 6)
@@ -110,7 +110,7 @@ def leung_malik_bank() -> Array:
 
 
 def respond(grey: Array, step: int, *banks: Array) -> list[Array]:
-    """Each bank's responses at every `step`-th pixel. A whole bank is one matrix product."""
+    """Compute each bank's responses at every `step`-th pixel, by one matrix product a bank."""
     padded = np.pad(grey, _TAPS // 2, "reflect").astype(np.float32)
     patches = sliding_window_view(padded, (_TAPS, _TAPS))[::step, ::step]
     responses = [np.empty((*patches.shape[:2], bank.shape[1]), np.float32) for bank in banks]
@@ -123,14 +123,14 @@ def respond(grey: Array, step: int, *banks: Array) -> list[Array]:
 
 @cache
 def _uniform_codes() -> Array:
-    """A number for each code with at most two changes round its circle, and one for the rest."""
+    """Number each code with at most two changes round its circle. The rest share one number."""
     codes = np.arange(256, dtype=np.uint8)
     uniform = np.bitwise_count(codes ^ (codes << 1 | codes >> 7)) <= 2
     return np.asarray(uniform * uniform.cumsum(), np.uint8)
 
 
 def local_binary_patterns(grey: Array) -> Array:
-    """The uniform LBP of the first pixel of each cell."""
+    """Compute the uniform LBP of the first pixel of each cell."""
     around = sliding_window_view(np.pad(grey, 1, "reflect"), (3, 3))[::2, ::2]
     circle = (0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0)
     codes = np.zeros(around.shape[:2], np.uint8)

@@ -11,7 +11,7 @@ from popout.ops.rst.tree import LEAF, Tree
 
 
 def pack_forest(trees: Sequence[Tree]) -> dict[str, Array]:
-    """Arrays that compress well. Equal patterns are stored once."""
+    """Pack trees into arrays that compress well. Equal patterns are stored once."""
     features, thresholds, patterns = map(np.concatenate, zip(*trees, strict=True))
     distinct, leaves = np.unique(patterns.view(f"V{BYTES}")[:, 0], return_inverse=True)
     return {
@@ -30,13 +30,13 @@ class Forest:
         self._nodes = _link(self._roots, arrays["features"], arrays["thresholds"], arrays["leaves"])
 
     def leaves(self, features: Array) -> Array:
-        """(window, tree): the number of the pattern at the leaf that each row of bytes reaches."""
+        """Find the pattern number of the leaf that each row of bytes reaches, as (window, tree)."""
         return np.ascontiguousarray(_descend(self._nodes, self._roots, features).T)
 
 
 @compiled
 def _link(roots: Array, features: Array, thresholds: Array, leaves: Array) -> Array:
-    """For each node (feature x 256 + threshold, first child), or (LEAF, pattern)."""
+    """Encode each node as (feature x 256 + threshold, first child), or (LEAF, pattern)."""
     nodes = np.empty((len(features), 2), np.int32)
     splits = tree = child = 0
     for node in range(len(features)):
@@ -52,7 +52,7 @@ def _link(roots: Array, features: Array, thresholds: Array, leaves: Array) -> Ar
 
 @compiled
 def _descend(nodes: Array, roots: Array, features: Array) -> Array:
-    """All windows go down a tree a level at a time, so that their memory reads overlap."""
+    """Take all windows down a tree a level at a time, so that their memory reads overlap."""
     found = np.empty((len(roots), len(features)), np.uint32)
     windows, places = np.empty(len(features), np.uint32), np.empty(len(features), np.uint32)
     for tree in range(len(roots)):

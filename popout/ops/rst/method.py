@@ -47,7 +47,7 @@ class Detection:
         return self.network_map / np.float32(255)
 
     def _voted(self, damping: float) -> Array:
-        """The mean over the scales of the patterns' vote."""
+        """Average the patterns' vote over the scales."""
         total: Array = np.zeros(self.network_map.shape, np.float32)
         for proposal, centres, leaves in self._windows:
             votes = vote(
@@ -64,7 +64,10 @@ class Detection:
         return self._voted(np.inf)
 
     def propagated(self, beta: float) -> Array:
-        """A scene without a proposal stays empty: the trees would find something in anything."""
+        """Propagate the ranked map.
+
+        A scene without a proposal stays empty: the trees would find something in anything.
+        """
         return self.graph.refine(self.ranked, beta) if self._windows else self.ranked
 
     def final(self) -> Array:
@@ -73,7 +76,7 @@ class Detection:
         return ((mixed - haze) / (1 - 2 * haze)).clip(0, 1)
 
     def stages(self) -> dict[str, Array]:
-        """The map after each stage, so that the share of each is visible."""
+        """Compute the map after each stage, so that the share of each is visible."""
         return {
             "network": self.proposed(),
             "unranked": self.unranked(),

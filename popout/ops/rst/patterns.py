@@ -17,7 +17,7 @@ _SPREAD_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)).view(np.uint64)
 
 
 def pack(labels: Array) -> Array:
-    """(N, 17, 17) flags -> (N, BYTES) patterns."""
+    """Pack (N, 17, 17) flags into (N, BYTES) patterns."""
     packed = np.packbits(labels.reshape(-1, PIXELS), axis=1)
     return np.pad(packed, ((0, 0), (0, BYTES - packed.shape[1])))
 
@@ -27,18 +27,18 @@ def unpack(patterns: Array) -> Array:
 
 
 def mirrored(binary: Array) -> Array:
-    """A map with room for a window round each of its pixels."""
+    """Pad a map by mirroring, to make room for a window round each of its pixels."""
     return np.pad(binary, REACH, "reflect")
 
 
 def cut(binary: Array, centres: Array) -> Array:
-    """The patterns of a binary map round these (y, x) pixels."""
+    """Cut out the patterns of a binary map round these (y, x) pixels."""
     return pack(sliding_window_view(mirrored(binary), (SIDE, SIDE))[centres[:, 0], centres[:, 1]])
 
 
 @compiled
 def room_for(count: int) -> tuple[Array, Array]:
-    """Rows of BITS labels, a byte each; and the same memory as the words that `expand` writes."""
+    """Allocate rows of BITS labels, a byte each, and a view as the words that `expand` writes."""
     labels = np.empty((count, BITS), np.uint8)
     return labels, labels.view(np.uint64)
 

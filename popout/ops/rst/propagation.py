@@ -32,7 +32,7 @@ class Graph:
         self._similar = neighbour_similarities(colours, neighbours, fit_sigma(colours, neighbours))
 
     def refine(self, saliency: Array, beta: float) -> Array:
-        """A map of the image's size, from 0 to 1, smoothed along the graph."""
+        """Smooth a map along the graph, into one of the image's size from 0 to 1."""
         edges = (1 - beta) * self._adjacent + beta * self._similar  # Eq. 6
         values = propagate(region_means(self.labels, saliency), edges)
         return upsample(
@@ -45,20 +45,20 @@ def squared_distances(colours: Floats) -> Floats:
 
 
 def adjacent_similarities(distances: Floats, pairs: Array) -> csr_array:
-    """W_a, with sigma_1 a third of the largest difference in colour."""
+    """Compute W_a, with sigma_1 a third of the largest difference in colour."""
     first, second = np.concatenate([pairs, pairs[:, ::-1]]).T
     weights = np.exp(-distances[first, second] / (distances.max() / 3**2 + _TINY))
     return csr_array((weights, (first, second)), distances.shape)
 
 
 def nearest_neighbours(distances: Floats, count: int) -> Array:
-    """For each superpixel, the `count` others that are nearest in colour."""
+    """Find for each superpixel the `count` others that are nearest in colour."""
     others = distances + np.diag(np.full(len(distances), np.inf))
     return np.argpartition(others, count - 1, axis=1)[:, :count]
 
 
 def reconstruction_error(colours: Floats, neighbours: Array, sigma: Floats) -> tuple[float, Floats]:
-    """Eq. 8, and its gradient with respect to the logarithm of sigma_2."""
+    """Compute Eq. 8, and its gradient with respect to the logarithm of sigma_2."""
     offsets = colours[neighbours] - colours[:, None]
     scaled = (offsets / sigma) ** 2
     exponents = np.einsum("ikc->ik", scaled)
@@ -70,7 +70,7 @@ def reconstruction_error(colours: Floats, neighbours: Array, sigma: Floats) -> t
 
 
 def fit_sigma(colours: Floats, neighbours: Array) -> Floats:
-    """sigma_2 of each channel, by gradient descent on Eq. 8 from the neighbours' spacing."""
+    """Fit each channel's sigma_2, by gradient descent on Eq. 8 from the neighbours' spacing."""
     spacing = np.median(np.linalg.norm(colours[neighbours] - colours[:, None], axis=2))
     sigma, step = np.full(colours.shape[1], max(spacing, 0.1)), 0.5
     error, gradient = reconstruction_error(colours, neighbours, sigma)
@@ -85,7 +85,7 @@ def fit_sigma(colours: Floats, neighbours: Array) -> Floats:
 
 
 def neighbour_similarities(colours: Floats, neighbours: Array, sigma: Floats) -> csr_array:
-    """W_k of Eq. 7, made symmetric: an edge counts if either end chose it."""
+    """Compute W_k of Eq. 7, made symmetric: an edge counts if either end chose it."""
     weights = np.exp(-(((colours[neighbours] - colours[:, None]) / sigma) ** 2).sum(axis=2))
     choosers = np.arange(len(colours)).repeat(neighbours.shape[1])
     chosen = csr_array((weights.ravel(), (choosers, neighbours.ravel())), (len(colours),) * 2)
@@ -93,7 +93,10 @@ def neighbour_similarities(colours: Floats, neighbours: Array, sigma: Floats) ->
 
 
 def propagate(seeds: Floats, edges: csr_array) -> Floats:
-    """Eq. 10. A faint edge to itself lets a superpixel that has no other keep its seed."""
+    """Smooth the seeds along the graph (Eq. 10).
+
+    A faint edge to itself lets a superpixel that has no other keep its seed.
+    """
     edges = edges + _TINY * eye_array(len(seeds))
     degree = edges.sum(axis=1)
     return np.asarray(spsolve(2 * diags_array(degree) - edges, degree * seeds, "MMD_AT_PLUS_A"))

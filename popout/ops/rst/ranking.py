@@ -9,7 +9,10 @@ from popout.ops.rst.patterns import BITS, PIXELS, REACH, SIDE, expand, room_for
 
 @compiled
 def rank_weights(losses: Array, trees: Array, damping: float) -> Array:
-    """Eq. 4, for distinct patterns that this many `trees` gave. Equal losses get equal weights."""
+    """Weight distinct patterns, which this many `trees` gave, by rank (Eq. 4).
+
+    Equal losses get equal weights.
+    """
     mean = (losses * trees).sum() / trees.sum()
     variance = ((losses - mean) ** 2 * trees).sum() / trees.sum()
     sharpness = 1 / (damping * variance) if variance > 1e-6 else 0.0
@@ -19,7 +22,7 @@ def rank_weights(losses: Array, trees: Array, damping: float) -> Array:
 
 @compiled
 def vote(patterns: Array, leaves: Array, proposals: Array, alpha: float, damping: float) -> Array:
-    """Each window's saliency, (N, 17, 17): its trees' patterns, weighted by rank (Eq. 1).
+    """Sum each window's patterns, weighted by rank, into (N, 17, 17) saliency (Eq. 1).
 
     With infinite damping all weights are equal.
     """
@@ -72,7 +75,7 @@ def vote(patterns: Array, leaves: Array, proposals: Array, alpha: float, damping
 
 @compiled
 def overlay(votes: Array, centres: Array, height: int, width: int) -> Array:
-    """At each pixel the mean vote of the windows over it, or zero if there is none."""
+    """Average at each pixel the votes of the windows over it. It is zero where there is none."""
     sums = np.zeros((height + SIDE, width + SIDE), np.float32)
     counts = np.zeros_like(sums)
     for window in range(len(centres)):

@@ -10,7 +10,7 @@ _COLOUR_FALL, _DISTANCE_FALL = 5.0, 100.0
 
 
 def slic(lab: Array, count: int, compactness: float) -> Array:
-    """About `count` connected regions, numbered from 0."""
+    """Segment an image into about `count` connected regions, numbered from 0."""
     height, width = lab.shape[:2]
     step = np.sqrt(height * width / count)
     rows, columns = (max(1, round(length / step)) for length in (height, width))
@@ -22,7 +22,7 @@ def slic(lab: Array, count: int, compactness: float) -> Array:
 
 @compiled
 def _cluster(planes: Array, centres: Array, step: float, compactness: float) -> Array:
-    """k-means over (L, a, b, y, x), in which a centre reaches only one step."""
+    """Run k-means over (L, a, b, y, x), in which a centre reaches only one step."""
     _, height, width = planes.shape
     labels, pull = np.zeros((height, width), np.int32), np.float32((compactness / step) ** 2)
     for _ in range(_ROUNDS):
@@ -93,7 +93,7 @@ def _connect(clusters: Array, smallest: int) -> Array:
 def upsample(
     values: Array, labels: Array, lab: Array, means: Array, starts: Array, nearby: Array
 ) -> Array:
-    """A bilateral filter: each pixel averages the superpixels round it by colour and distance.
+    """Filter bilaterally: each pixel averages the superpixels round it by colour and distance.
 
     `means` holds each superpixel's (L, a, b, y, x). Superpixel n and those that it touches are
     `nearby[starts[n] : starts[n + 1]]`.

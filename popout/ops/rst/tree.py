@@ -24,17 +24,17 @@ class Tree(NamedTuple):
     thresholds: Array
     """For each split. A higher value goes to the second child."""
     patterns: Array
-    """For each leaf."""
+    """The pattern of each leaf."""
 
 
 def draw_rows(
-    shards: Sequence[tuple[Array, Array]], growth: ForestConfig, rng: np.random.Generator
+    shards: Sequence[tuple[Array, Array]], config: ForestConfig, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """One tree's share of a pool of (features, patterns): feature numbers, columns, patterns."""
+    """Draw one tree's feature numbers, columns and patterns from (features, patterns) shards."""
     starts = np.cumsum([0, *(len(patterns) for _, patterns in shards)])
-    rows = np.sort(rng.choice(starts[-1], min(growth.rows, starts[-1]), replace=False))
+    rows = np.sort(rng.choice(starts[-1], min(config.rows, starts[-1]), replace=False))
     width = shards[0][0].shape[1]
-    chosen = np.sort(rng.choice(width, math.ceil(width * growth.feature_share), replace=False))
+    chosen = np.sort(rng.choice(width, math.ceil(width * config.feature_share), replace=False))
     ends = np.searchsorted(rows, starts)
     columns = np.empty((len(chosen), len(rows)), np.uint8)
     patterns = np.empty((len(rows), BYTES), np.uint8)
@@ -44,21 +44,21 @@ def draw_rows(
     return chosen, columns, patterns
 
 
-def grow_tree(shards: Sequence[tuple[Array, Array]], growth: ForestConfig, number: int) -> Tree:
-    """The forest's tree of this number, which depends on no other."""
-    rng = np.random.default_rng([growth.seed, number])
-    chosen, columns, patterns = draw_rows(shards, growth, rng)
-    tree = fit_tree(columns, patterns, growth, rng)
+def grow_tree(shards: Sequence[tuple[Array, Array]], config: ForestConfig, number: int) -> Tree:
+    """Grow the forest's tree of this number, which depends on no other."""
+    rng = np.random.default_rng([config.seed, number])
+    chosen, columns, patterns = draw_rows(shards, config, rng)
+    tree = fit_tree(columns, patterns, config, rng)
     features = np.where(tree.features == LEAF, LEAF, chosen[tree.features])
     return tree._replace(features=features.astype(np.int16))
 
 
 def fit_tree(
-    columns: Array, patterns: Array, growth: ForestConfig, rng: np.random.Generator
+    columns: Array, patterns: Array, config: ForestConfig, rng: np.random.Generator
 ) -> Tree:
-    """A tree on all of these (feature, row) bytes."""
+    """Fit a tree on all of these (feature, row) bytes."""
     tried = math.isqrt(len(columns))
-    features, values = _grow(columns, patterns, tried, growth.depth, growth.smallest_child, rng)
+    features, values = _grow(columns, patterns, tried, config.depth, config.smallest_child, rng)
     leaves = features == LEAF
     return Tree(features, values[~leaves].astype(np.uint8), patterns[values[leaves]])
 
@@ -67,7 +67,7 @@ def fit_tree(
 def _grow(
     columns: Array, patterns: Array, tried: int, depth: int, smallest: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Each node's feature and threshold, or LEAF and the row of its pattern."""
+    """Choose each node's feature and threshold, or LEAF and the row of its pattern."""
     rows, order = np.arange(len(patterns), dtype=np.uint32), np.arange(len(columns))
     most = 2 * (len(rows) // smallest) + 1
     features, values = np.full(most, LEAF, np.int16), np.empty(most, np.int64)
@@ -112,7 +112,7 @@ def _dot(rows: Array, row: int, vector: Array) -> np.float32:
 
 @compiled
 def _runs(patterns: Array, rows: Array, most: int) -> tuple[Array, Array]:
-    """Up to `most` evenly spaced rows unpacked, with a count for each run of equal ones."""
+    """Unpack up to `most` evenly spaced rows, with a count for each run of equal ones."""
     words, count = patterns.view(np.uint64), min(len(rows), most)
     sample, slots = room_for(count)
     repeats = np.zeros(count, np.float32)
@@ -137,7 +137,7 @@ def _weighted_sum(sample: Array, weights: Array, total: Array) -> None:
 
 @compiled
 def _first_component(sample: Array, repeats: Array, vector: Array) -> None:
-    """Power iteration from `vector`, in place. Rows that are all equal leave it as it is."""
+    """Run power iteration on `vector`, in place. Rows that are all equal leave it as it is."""
     scores, moved = np.empty(len(sample), np.float32), np.empty((1, BITS), np.float32)
     for _ in range(30 if len(sample) > 1 else 0):
         mean = np.float32(0)
@@ -161,7 +161,7 @@ def _first_component(sample: Array, repeats: Array, vector: Array) -> None:
 
 @compiled
 def binary_labels(patterns: Array, rows: Array) -> Array:
-    """Which side of their mean the patterns lie, along their first principal component (Eq. 2).
+    """Label the patterns by their side of the mean along their first principal component (Eq. 2).
 
     All are zero only if the patterns are all equal.
     """
@@ -196,7 +196,7 @@ def binary_labels(patterns: Array, rows: Array) -> Array:
 
 @compiled
 def medoid(patterns: Array, rows: Array) -> int:
-    """The row whose pattern is nearest to their mean (Eq. 3)."""
+    """Find the row whose pattern is nearest to their mean (Eq. 3)."""
     sample, repeats = _runs(patterns, rows, len(rows))
     costs = np.empty(BITS, np.float32)
     _weighted_sum(sample, repeats, costs)
@@ -221,7 +221,7 @@ def best_split(
     smallest: int,
     rng: np.random.Generator,
 ) -> tuple[int, int]:
-    """Of `tried` random features that vary here, the test that leaves the least Gini impurity.
+    """Choose the test with the least Gini impurity, among `tried` random features that vary.
 
     Returns LEAF if no test with large enough children lowers it. `order` is shuffled in place.
     """

@@ -13,13 +13,13 @@ _OFFSETS = np.array([(y, x) for y in (-6, 0, 6) for x in (-6, 0, 6)])
 
 
 def principal_components(tokens: Array) -> Array:
-    """(channels, COMPONENTS): the directions in which these tokens vary most."""
+    """Find the directions in which these tokens vary most, as (channels, COMPONENTS)."""
     directions = np.linalg.eigh(np.cov(tokens, rowvar=False))[1]
     return np.ascontiguousarray(directions[:, : -COMPONENTS - 1 : -1], np.float32)
 
 
 def as_maps(tokens: Array, cells: Array, components: Array) -> list[Array]:
-    """The network's outputs as (H, W, C) maps, the tokens reduced to their components."""
+    """Reshape the network's outputs to (H, W, C) maps, the tokens reduced to their components."""
     side = math.isqrt(len(tokens))
     return [
         (tokens @ components).reshape(side, side, -1),
@@ -28,7 +28,7 @@ def as_maps(tokens: Array, cells: Array, components: Array) -> list[Array]:
 
 
 def trunk_features(maps: list[Array], shape: tuple[int, ...], centres: Array) -> Array:
-    """A row of floats for the window round each (y, x) pixel of an image of this shape."""
+    """Compute a row of floats for the window round each (y, x) pixel of an image of this shape."""
     places = (centres[:, None] + _OFFSETS + 0.5).reshape(-1, 2) / shape
     columns = [
         _bilinear(layer, places).reshape(-1, len(_OFFSETS) * layer.shape[2]) for layer in maps
@@ -38,7 +38,7 @@ def trunk_features(maps: list[Array], shape: tuple[int, ...], centres: Array) ->
 
 @compiled
 def _bilinear(layer: Array, places: Array) -> Array:
-    """A map's values at (y, x) places that run from 0 to 1."""
+    """Interpolate a map's values at (y, x) places that run from 0 to 1."""
     height, width, channels = layer.shape
     values = np.empty((len(places), channels), np.float32)
     for index in range(len(places)):

@@ -21,13 +21,13 @@ def binary(saliency: Grey, scale: float) -> Array:
 
 
 def proposal_boxes(proposal: Array) -> Array:
-    """Each connected component's (x0, y0, x1, y1), grown by a pattern's side (section 3.2)."""
+    """Box each connected component as (x0, y0, x1, y1), grown by a pattern's side (section 3.2)."""
     boxes = cv2.connectedComponentsWithStats(proposal.view(np.uint8))[2][1:, :4]
     return np.hstack([boxes[:, :2] - SIDE, boxes[:, :2] + boxes[:, 2:] + SIDE])
 
 
 def windows_in(boxes: Array, shape: tuple[int, ...], stride: int) -> Array:
-    """The (y, x) centres of the grid's windows that lie in a box. Boxes may overlap."""
+    """List the (y, x) centres of the grid's windows that lie in a box. Boxes may overlap."""
     inside = np.zeros(shape, bool)
     for left, top, right, bottom in (boxes + np.array([REACH, REACH, -REACH, -REACH])).clip(0):
         inside[top:bottom, left:right] = True
@@ -35,14 +35,14 @@ def windows_in(boxes: Array, shape: tuple[int, ...], stride: int) -> Array:
 
 
 def patch_kinds(truth: Array) -> Array:
-    """For the window round each pixel, its place in KINDS (section 4.1)."""
+    """Classify the window round each pixel, by its place in KINDS (section 4.1)."""
     sums = cv2.boxFilter(mirrored(truth).view(np.uint8), cv2.CV_16U, (SIDE, SIDE), normalize=False)
     salient = sums[REACH:-REACH, REACH:-REACH]
     return np.asarray((2 * salient < PIXELS).view(np.uint8) + (salient == 0))
 
 
 def share_out(quota: int, available: Array) -> Array:
-    """Whole shares in proportion to what is available. If there is enough, they make the quota."""
+    """Divide a quota into whole shares in proportion to what is available, as far as it goes."""
     total = int(available.sum())
     # Python's integers, because the products outgrow 64 bits on a large set.
     reached = available.cumsum().astype(object) * min(quota, total) // max(total, 1)

@@ -14,7 +14,7 @@ _BINS, _SAMPLES, _CHANNELS = 8, 2, 16
 
 
 def roi_align(maps: Tensor, boxes: Tensor) -> Tensor:
-    """RoIAlign (He et al., ICCV 2017): (N, y, C, x) maps and (N, K, 4) boxes -> (N, K, y, C, x).
+    """Pool (N, y, C, x) maps in (N, K, 4) boxes to (N, K, y, C, x) (He et al., ICCV 2017).
 
     Boxes are fractions of the image, and past its edge the maps are zero. Bilinear sampling is
     separable, so this is two matrix products, which every runtime does quickly.

@@ -9,7 +9,7 @@ from popout.ops.ssd.hierarchy import Hierarchy
 
 
 def normal_equations(hierarchy: Hierarchy, saliency: Array, mask: Grey) -> Floats:
-    """All that Eq. 6 needs of one image, to be summed over images.
+    """Compute all that Eq. 6 needs of one image, to be summed over images.
 
     The levels' Gram matrix, and in a last column their products with the true mask.
     """
@@ -18,7 +18,7 @@ def normal_equations(hierarchy: Hierarchy, saliency: Array, mask: Grey) -> Float
 
 
 def fit_weights(equations: Floats) -> Floats:
-    """Least squares, with weights that are not negative and sum to 1."""
+    """Solve the least squares, with weights that are not negative and sum to 1."""
     # Neighbouring levels are nearly equal. Scaled up, their differences are not lost as noise.
     scaled = equations * (1e3 / max(equations.max(), 1e-12))
     gram, products = scaled[:, :-1], scaled[:, -1]

@@ -30,7 +30,7 @@ class Hierarchy:
         """(level, basin): its region at each level, finest first."""
 
     def level_maps(self, saliency: Array) -> Floats:
-        """(level, basin): the mean saliency of the basin's region at that level (Eq. 4-5)."""
+        """Average saliency over each basin's region at each level, as (level, basin) (Eq. 4-5)."""
         sums = region_means(self.basins, saliency) * self.sizes
         return np.array(
             [
@@ -40,7 +40,7 @@ class Hierarchy:
         )
 
     def refine(self, saliency: Array, weights: Floats) -> Array:
-        """The weighted sum of the levels' maps."""
+        """Compute the weighted sum of the levels' maps."""
         return np.asarray((weights @ self.level_maps(saliency)).astype(np.float32)[self.basins])
 
 
@@ -51,7 +51,7 @@ def colour_gradient(pixels: Pixels) -> Array:
 
 
 def thresholds(heights: Floats, lengths: Array) -> Floats:
-    """The QUANTILES of the contour map, over the boundary pixels at which it is not zero."""
+    """Take the QUANTILES of the contour map, over the boundary pixels at which it is not zero."""
     if not (contours := heights > 0).any():
         return np.zeros_like(QUANTILES)
     return np.asarray(
@@ -61,7 +61,7 @@ def thresholds(heights: Floats, lengths: Array) -> Floats:
 
 @compiled
 def basins(strength: Array) -> Array:
-    """Each pixel drains to its lowest neighbour. On level ground it drains left or up."""
+    """Drain each pixel to its lowest neighbour. On level ground it drains left or up."""
     height, width = strength.shape
     drains = np.empty(height * width, np.uint32)
     for y in range(height):
@@ -128,7 +128,7 @@ def merge(pairs: Array, sums: Array, lengths: Array, count: int) -> tuple[Array,
 
 @compiled
 def _cut(merges: Array, counts: Array) -> Array:
-    """The regions after each of these rising numbers of merges."""
+    """Label the regions after each of these rising numbers of merges."""
     parents = np.arange(len(merges) + 1, dtype=np.uint32)
     levels, done = np.empty((len(counts), len(parents)), np.int32), 0
     for level in range(len(counts)):

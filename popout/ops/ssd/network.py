@@ -43,7 +43,7 @@ class ShapeNet(TrainableModule):
         return [], self
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Eq. 2, divided by the m x m labels so that one rate serves every m."""
+        """Compute Eq. 2, divided by the m x m labels so that one rate serves every m."""
         return functional.binary_cross_entropy_with_logits(logits, targets.flatten(2))
 
     def saliency(self, logits: Tensor) -> Tensor:
@@ -60,12 +60,12 @@ class DictionaryNet(ShapeNet):
         self.register_buffer("words", torch.zeros(architecture.words, architecture.side**2))
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Eq. 1, with the nearest word as the class."""
+        """Compute Eq. 1, with the nearest word as the class."""
         nearest = torch.cdist(targets.flatten(2).flatten(0, 1), self.words).argmin(1)
         return functional.cross_entropy(logits.flatten(0, 1), nearest)
 
     def saliency(self, logits: Tensor) -> Tensor:
-        """The expected shape (Eq. 8)."""
+        """Compute the expected shape (Eq. 8)."""
         return torch.unflatten(logits.softmax(2) @ self.words, 2, (self.architecture.side,) * 2)
 
 
@@ -99,7 +99,7 @@ class FullyConvolutional(TrainableModule):
 def build(
     architecture: ShapeArchitecture, channels: int, pretrained: bool = False
 ) -> TrainableModule:
-    """`channels` are those of the trunk's tokens, for the forms that read a trunk."""
+    """Build the shape network. `channels` are those of the trunk's tokens, if it reads any."""
     if architecture.output == "fcn":
         return FullyConvolutional(architecture, channels)
     kind = DictionaryNet if architecture.output == "dictionary" else ShapeNet
@@ -107,7 +107,7 @@ def build(
 
 
 def cluster_shapes(shapes: Array, words: int, rng: np.random.Generator) -> Array:
-    """k-means from distinct shapes. A word that loses its shapes stays where it is."""
+    """Run k-means from distinct shapes. A word that loses its shapes stays where it is."""
     points = shapes.reshape(len(shapes), -1) / np.float32(255)
     distinct = np.unique(points, axis=0)
     centres = distinct[rng.choice(len(distinct), words, replace=len(distinct) < words)]
@@ -130,7 +130,10 @@ class _Deployed(nn.Module):
 def head_to_onnx(
     network: TrainableModule, architecture: ShapeArchitecture, tokens: Sequence[int]
 ) -> bytes:
-    """For one image and any number of boxes. On a trunk of these (tokens, channels), it is int8."""
+    """Export the head for one image and any number of boxes.
+
+    On a trunk of these (tokens, channels), it is int8.
+    """
     any_number, size = {1: torch.export.Dim("boxes")}, architecture.size
     if architecture.form == "crops":
         crops = torch.zeros(

@@ -17,7 +17,10 @@ _BINS = _COLOURS + 8 * 3 * _TEXTURE_BINS
 
 
 def selective_search(pixels: Pixels, settings: Search) -> Array:
-    """Boxes, likeliest first. The first is the whole image. The same pixels give the same boxes."""
+    """Propose boxes, likeliest first.
+
+    The first is the whole image. The same pixels give the same boxes.
+    """
     found, priorities, rng = [], [], np.random.default_rng(0)
     for space in (cv2.COLOR_RGB2HSV_FULL, cv2.COLOR_RGB2Lab):
         image = cv2.cvtColor(pixels, space)
@@ -36,7 +39,7 @@ def selective_search(pixels: Pixels, settings: Search) -> Array:
 
 
 def pixel_bins(image: Pixels) -> Array:
-    """For each pixel and channel, the bin of its level and of its slope in each of 8 directions."""
+    """Bin each pixel and channel by its level, and by its slope in each of 8 directions."""
     smooth = cv2.GaussianBlur(image, (0, 0), 1)
     right, down = (cv2.Sobel(smooth, cv2.CV_16S, dx, 1 - dx) for dx in (1, 0))
     diagonals = [cv2.addWeighted(right, 0.7, down, sign, 0) for sign in (0.7, -0.7)]
@@ -50,7 +53,10 @@ def pixel_bins(image: Pixels) -> Array:
 
 @compiled
 def describe(labels: Array, bins: Array) -> tuple[Array, Array, Array]:
-    """Each region's size, box, and histograms. Those of colour sum to 1, as do those of texture."""
+    """Measure each region's size, box and histograms.
+
+    Those of colour sum to 1, as do those of texture.
+    """
     count = labels.max() + 1
     sizes, boxes = np.zeros(count, np.float32), np.zeros((count, 4), np.int16)
     boxes[:, :2] = max(labels.shape)

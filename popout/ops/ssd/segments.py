@@ -14,7 +14,7 @@ _STEPS = 16
 
 
 def segment(pixels: Pixels, scales: Iterable[int]) -> list[Array]:
-    """Region numbers for each k. Regions under k pixels are then joined to a neighbour."""
+    """Number the regions for each k. Regions under k pixels are then joined to a neighbour."""
     smooth = cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), _SIGMA)
     edges = _sorted_edges(smooth)
     return [
@@ -25,7 +25,7 @@ def segment(pixels: Pixels, scales: Iterable[int]) -> list[Array]:
 
 @compiled
 def _sorted_edges(image: Array) -> Array:
-    """(pixel, its neighbour to the right or below, weight), lightest first."""
+    """List (pixel, its neighbour to the right or below, weight), lightest first."""
     height, width, channels = image.shape
     weights, starts = np.full((height, width, 2), -1, np.int32), np.zeros(512 * _STEPS, np.int32)
     for y in range(height):
@@ -84,7 +84,7 @@ def _join(parents: Array, sizes: Array, a: int, b: int) -> int:
 
 @compiled
 def root(parents: Array, member: int) -> int:
-    """The set that holds a member, in a forest of disjoint sets."""
+    """Find the set that holds a member, in a forest of disjoint sets."""
     while parents[member] != member:
         parents[member] = parents[parents[member]]
         member = parents[member]
@@ -93,7 +93,7 @@ def root(parents: Array, member: int) -> int:
 
 @compiled
 def numbered(parents: Array) -> Array:
-    """Each member's set, counted from 0 in order of appearance."""
+    """Number each member's set, from 0 in order of appearance."""
     numbers, labels = np.full(len(parents), -1, np.int32), np.empty(len(parents), np.int32)
     count = 0
     for member in range(len(parents)):

@@ -56,7 +56,7 @@ class ShapeArchitecture:
 
     @property
     def magnifications(self) -> tuple[float, ...]:
-        """Of each branch."""
+        """The size of each branch's view, as a multiple of the box's."""
         return (1.0, self.alpha) if self.context else (1.0,)
 
 

@@ -17,12 +17,12 @@ def whole_image(shape: tuple[int, ...]) -> Array:
 
 
 def relative(boxes: Array, shape: tuple[int, ...]) -> Array:
-    """Boxes as fractions of an image of this shape."""
+    """Express boxes as fractions of an image of this shape."""
     return np.asarray(boxes / np.tile(shape[1::-1], 2), np.float32)
 
 
 def encode(mask: Grey, boxes: Array, side: int) -> Array:
-    """Each box's (side, side) labels (section 3.1): 255 where at least half a cell is salient."""
+    """Label each box's (side, side) cells (section 3.1): 255 where at least half is salient."""
     return _encode(cv2.integral((mask > 127).view(np.uint8)), boxes, side)
 
 
@@ -49,7 +49,7 @@ def _encode(sums: Array, boxes: Array, side: int) -> Array:
 
 
 def crops(pixels: Pixels, boxes: Array, magnifications: Sequence[float], size: int) -> Array:
-    """(box, branch, size, size, 3) of `relative` boxes. Past the image lies the mean colour."""
+    """Cut `relative` boxes to (box, branch, size, size, 3). Past the image lies the mean colour."""
     corners = boxes.reshape(-1, 2, 2).astype(np.float64) * pixels.shape[1::-1]
     result = np.empty((len(boxes), len(magnifications), size, size, 3), np.uint8)
     for (start, end), branches in zip(corners, result, strict=True):
@@ -68,14 +68,17 @@ def crops(pixels: Pixels, boxes: Array, magnifications: Sequence[float], size: i
 
 @compiled
 def _between(place: int, length: int, side: int) -> tuple[int, int, np.float32]:
-    """The two cells either side of a pixel's centre, and how near it is to the second."""
+    """Find the two cells either side of a pixel's centre, and how near it is to the second."""
     position = min(max((place + 0.5) * side / length - 0.5, 0), side - 1)
     return int(position), min(int(position) + 1, side - 1), np.float32(position - int(position))
 
 
 @compiled
 def average(shapes: Array, boxes: Array, height: int, width: int) -> Array:
-    """At each pixel the mean of the shapes stretched over it, or zero if there is none (Eq. 3)."""
+    """Average at each pixel the shapes stretched over it (Eq. 3).
+
+    It is zero where there is none.
+    """
     side = shapes.shape[1]
     sums = np.zeros((height, width), np.float32)
     counts = np.zeros((height + 1, width + 1), np.float32)

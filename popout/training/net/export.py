@@ -63,7 +63,7 @@ def _validate(models: dict[str, NetModel], samples: Stage) -> dict[str, Any]:
     def check(
         sample: tuple[str, Pixels, Grey],
     ) -> tuple[list[MetricAccumulator], float, bool | None]:
-        """Each model's tally, the stored one's difference, and whether it finds a false object."""
+        """Score each model, and see how the stored one differs and if it finds a false object."""
         name, image, truth = sample
         masks = {precision: model.predict(image).mask for precision, model in models.items()}
         scene = background_crop(image, truth, np.random.default_rng(name_hash(name)))
@@ -75,8 +75,10 @@ def _validate(models: dict[str, NetModel], samples: Stage) -> dict[str, Any]:
 
     threads = min(available_cores(), _MAX_THREADS)
     checked = prefetch(check, validation_samples(samples), threads, threads)
-    tallies, differences, false_objects = zip(*checked, strict=True)
-    totals = (sum(column, MetricAccumulator()).scores() for column in zip(*tallies, strict=True))
+    accumulators, differences, false_objects = zip(*checked, strict=True)
+    totals = (
+        sum(column, MetricAccumulator()).scores() for column in zip(*accumulators, strict=True)
+    )
     return {
         "images": len(differences),
         "int8_difference": float(np.mean(differences)),

@@ -26,7 +26,11 @@ _FORMAT = 2
 
 
 def cached_features(stages: Stages, samples: Stage, start: Stage, empty_scenes: float) -> Stage:
-    """A cache of an older format is made again under its own name, which the checkpoint's has."""
+    """Cache the trunk's features.
+
+    A cache of an older format is made again under its own name, since the checkpoint's name depends
+    on that.
+    """
 
     def run() -> Stage:
         return stages.run("features", _store, samples, start, empty_scenes)
@@ -38,13 +42,13 @@ def cached_features(stages: Stages, samples: Stage, start: Stage, empty_scenes: 
 
 
 def cached_inputs(rows: pa.Table, size: int) -> list[Array]:
-    """What the network is called with."""
+    """Turn cached rows into the network's arguments."""
     images = column_array(rows["image"], np.uint8, size, size, 3)
     return [images, column_array(rows["features"], np.int8, (size // PATCH) ** 2, -1)]
 
 
 def _store(folder: Location, samples: Stage, start: Stage, empty_scenes: float) -> dict[str, Any]:
-    """The trunk runs in int8, as it will when predicting. On a CPU that is also the fastest."""
+    """Run the trunk in int8, as when predicting. On a CPU that is also the fastest."""
     graph, ranges = folder / GRAPH, folder / "ranges.json"
     if not ranges.exists():
         folder.remove_files()

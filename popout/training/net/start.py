@@ -41,7 +41,7 @@ def store_start(
 def prune_start(
     folder: Location, start: Stage, samples: Stage, shape: PrunedArchitecture
 ) -> dict[str, Any]:
-    """A smaller network, in place of `start`."""
+    """Store a pruned copy of `start`, to train in its place."""
     source = starting_network(start)
     assert isinstance(source, SaliencyNet)
     if max(shape.hidden) > (most := source.trunk.blocks[0].mlp.fc1.out_features):

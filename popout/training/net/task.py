@@ -76,7 +76,7 @@ class _NetTask:
         return (images,), masks
 
     def validate(self, trainer: Trainer) -> tuple[dict[str, float], str]:
-        size, tally = self._size, MetricAccumulator()
+        size, metrics = self._size, MetricAccumulator()
         for file in self.samples.result["validation"]["files"]:
             if not (found := list(shard_samples(self.samples.folder / file))):
                 continue
@@ -89,5 +89,5 @@ class _NetTask:
             for start in range(0, len(masks), 16):
                 maps = trainer.predict(*(array[start : start + 16] for array in inputs))
                 for saliency, mask in zip(maps, masks[start:], strict=False):
-                    tally += measure(resize(saliency, *mask.shape[::-1]), mask)
-        return tally.scores(), headline(tally.scores())
+                    metrics += measure(resize(saliency, *mask.shape[::-1]), mask)
+        return metrics.scores(), headline(metrics.scores())

@@ -141,7 +141,7 @@ def _truths(mask: Grey, scales: tuple[float, ...]) -> list[Array]:
 
 
 def _choose(kinds: Array, numbers: Array, rng: np.random.Generator) -> Array:
-    """So many (y, x) centres of each kind, without repeats."""
+    """Draw so many (y, x) centres of each kind, without repeats."""
     chosen = [
         rng.choice(np.flatnonzero(kinds == kind), number, replace=False)
         for kind, number in enumerate(numbers)

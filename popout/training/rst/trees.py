@@ -20,20 +20,20 @@ logger = logging.getLogger(__name__)
 
 
 def read_patches(file: Location, width: int) -> tuple[Array, Array]:
-    """One shard's features and patterns."""
+    """Read one shard's features and patterns."""
     table = read_table(file, ["features", "pattern"])
     return column_array(table["features"], np.uint8, width), column_array(
         table["pattern"], np.uint8, BYTES
     )
 
 
-def grow_trees(folder: Location, patches: Stage, growth: ForestConfig) -> list[str]:
+def grow_trees(folder: Location, patches: Stage, config: ForestConfig) -> list[str]:
     """Store each tree that an earlier attempt has not. Returns their files' names."""
 
     def grow(number: int, *pool: tuple[Array, Array]) -> None:
-        (folder / names[number]).write(encode_arrays(**grow_tree(pool, growth, number)._asdict()))
+        (folder / names[number]).write(encode_arrays(**grow_tree(pool, config, number)._asdict()))
 
-    names = [f"{number:04}.npz" for number in range(growth.trees)]
+    names = [f"{number:04}.npz" for number in range(config.trees)]
     present = {file.path for file in folder.files()}
     missing = [number for number, name in enumerate(names) if name not in present]
     if len(missing) < len(names):

@@ -40,7 +40,7 @@ def extract_proposals(
 
 
 def read_proposals(proposals: Stage, file: str) -> list[Array]:
-    """Each image's boxes, at its working size."""
+    """Read each image's boxes, at its working size."""
     rows = read_table(proposals.folder / file)["boxes"].to_pylist()
     return [np.frombuffer(bytearray(row), np.int16).reshape(-1, 4) for row in rows]
 

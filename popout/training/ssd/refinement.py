@@ -76,7 +76,7 @@ def score(
 
 
 def _mapped(samples: Stage, maps: Stage, file: str) -> Iterator[tuple[Pixels, Array, Grey]]:
-    """Each image at its working size, its map, and its true mask."""
+    """Yield each image at its working size, its map, and its true mask."""
     stored = read_table(maps.folder / file)["map"].to_pylist()
     for (_, image, mask), saliency in zip(
         shard_samples(samples.folder / file), stored, strict=True
