@@ -5,6 +5,7 @@ DuckDB joins them in bounded memory, and spills to disk beyond that.
 
 import itertools
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from popout.errors import PopoutError
 from popout.sources.base import Input, printable
 from popout.storage.location import File
 from popout.store import format1
@@ -59,7 +61,8 @@ class Catalog:
 
     def execute(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
         """Run a statement, and return its rows."""
-        return self._db.execute(sql, parameters or None).fetchall()
+        with _plain_errors():
+            return self._db.execute(sql, parameters or None).fetchall()
 
     def value(self, sql: str, **parameters: Any) -> Any:
         """Run a query, and return its first value, or None if it has no row."""
@@ -67,8 +70,8 @@ class Catalog:
 
     def batches(self, sql: str) -> Iterator[pa.Table]:
         """Stream a query's rows. No other statement may run meanwhile."""
-        for batch in self._db.sql(sql).to_arrow_reader(_BATCH):
-            yield pa.table(batch)
+        with _plain_errors():
+            yield from map(pa.table, self._db.sql(sql).to_arrow_reader(_BATCH))
 
     def load_inputs(self, found: Iterable[Input | None]) -> None:
         """Fill `listed`, and count each None as a skipped file."""
@@ -103,8 +106,22 @@ class Catalog:
         """Add a part to a table. Part 0 starts it afresh."""
         into = f"INSERT INTO {name}" if number else f"CREATE OR REPLACE TABLE {name} AS"
         self._db.register("part", part)
-        self._db.execute(f"{into} SELECT {columns} FROM part")
+        self.execute(f"{into} SELECT {columns} FROM part")
         self._db.unregister("part")
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Undo DuckDB's wrapping of Ctrl-C, and name the cause when it has no room to spill."""
+    try:
+        yield
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        cause = str(error).partition("\n")[0]
+        raise PopoutError(f"cannot plan the run: {cause}\nIt needs room in TMPDIR.") from error
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _batched(items: Iterable[Any]) -> Iterator[list[Any]]:

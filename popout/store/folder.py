@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from popout.errors import PopoutError
+from popout.ops import formats
 from popout.outputs.registry import FOLDERS
 from popout.sources.base import Source
 from popout.storage.location import File, Location
@@ -54,6 +55,8 @@ class RunRecord(msgspec.Struct):
     finished: str | None
     tasks: int
     history: list[PastRun]
+    foreign_files: bool = False
+    """The run found files in the outputs' folders that no run can have left there."""
 
 
 @dataclass(frozen=True)
@@ -118,10 +121,11 @@ class OutputFolder:
         return is_output
 
     def files(self) -> Iterator[File]:
-        """List whatever is in the outputs' folders."""
+        """List the files in the outputs' folders."""
         for folder in FOLDERS.values():
-            for path, *details in (self.root / folder).files():
-                yield File(f"{folder}/{path}", *details)  # type: ignore[arg-type]
+            for file in (self.root / folder).files():
+                if not formats.is_clutter(file.path):
+                    yield file._replace(path=f"{folder}/{file.path}")
 
     def tidy(self) -> None:
         """Remove the working files of a run that is over."""

@@ -163,12 +163,12 @@ def run(
         lease.check()
         if earlier and earlier.format < FORMAT:  # Before any row is stored in the new format.
             folder.store(replace(earlier, format=FORMAT))
-        catalog.load_rows(folder.journal, bool(earlier and earlier.popout != __version__))
+        catalog.load_rows(folder.journal, not earlier or earlier.popout != __version__)
         if not (earlier or overwrite):
             for name, weights in catalog.execute(_LATEST_MODEL):
                 _check_weights(folder, name, weights, chosen, keep_old_rows)
         last_run = catalog.value("SELECT max(coalesce(checked, run)) FROM stored") or 0
-        may_have_strays = bool(earlier and (not earlier.finished or catalog.value(_ROWS_LOST)))
+        own_strays = _may_have_left_files(earlier, catalog)
         name_repeats(catalog)
         vanished = _remove(catalog, folder, inputs, earlier, prune, force, overwrite)
         folder.tidy()
@@ -193,11 +193,12 @@ def run(
             finished=None,
             tasks=plan.tasks,
             history=continued.history if continued else [],
+            foreign_files=plan.has_strays and not own_strays,
         )
         folder.store(record)
         counts = plan.done
         if plan.tasks:
-            strays = Strays(plan.has_strays, may_have_strays)
+            strays = Strays(plan.has_strays, own_strays)
             job = Job(inputs, folder, chosen, outputs, record.run, timeout, probes, strays)
             try:
                 counts += compute.work(job, plan, lease.check, progress)
@@ -217,10 +218,17 @@ def run(
 
 
 _LATEST_MODEL = f"SELECT model, weights FROM stored WHERE status = '{OK}' ORDER BY run DESC LIMIT 1"
-_ROWS_LOST = f"""
-    SELECT count(*) = 0 OR bool_or(files IS NULL) FROM stored WHERE status IN ('{OK}', '{RELEASED}')
-"""
-"""Whether rows may have been lost without a ledger: all of them, or some of format 1."""
+
+
+def _may_have_left_files(earlier: RunRecord | None, catalog: Catalog) -> bool:
+    """Tell whether files without a row may be popout's: a run was cut off, or rows were lost."""
+    without_ledger = f"""
+        SELECT count(*) = 0 OR bool_or(files IS NULL) FROM stored
+        WHERE status IN ('{OK}', '{RELEASED}')
+    """
+    if not earlier or earlier.foreign_files:
+        return False
+    return not earlier.finished or bool(catalog.value(without_ledger))
 
 
 def _columns(column: str | None, key: str | None, continued: OutputFolder | None) -> Columns:
@@ -280,7 +288,7 @@ def _remove(
             raise PopoutError(f"found no image that can be read in {source}. Nothing was removed.")
     removal.check_reachable(catalog, prune=not overwrite)
     if overwrite:
-        begun = earlier.settings.products if earlier else {}
+        begun = earlier.settings.products if earlier and not earlier.foreign_files else {}
         removal.remove_all(catalog, folder, {name: output_named(name) for name in begun})
         remove_page(folder.root / REPORT)
     else:

@@ -194,3 +194,16 @@ def test_training_leaves_the_users_network_alone(disk):
     (disk / "out/model.onnx").write(b"mine")
     with pytest.raises(PopoutError, match=r"model\.onnx is not popout's"):
         popout.train_rst(disk.path, (disk / "out").path)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_masks_from_another_out_survive_a_cut_off_run(disk, monkeypatch, overwrite):
+    source, out = fill(disk / "in", 2), disk / "out"
+    run(source, disk / "other", model="fast")
+    theirs = contents(copy(disk / "other/masks", out / "masks"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "append", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            run(source, out)
+    assert run(source, out, overwrite=overwrite).diverted == 2
+    assert theirs.items() <= contents(out / "masks").items()
