@@ -5,6 +5,7 @@ import re
 import threading
 import uuid
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import settings
@@ -56,10 +57,10 @@ def warm(warm_pools, monkeypatch):
         key = model.config.sha256, *settings
         pool = warm_pools[key] = warm_pools.get(key) or ProcessorPool(model, *settings)
         borrowed = functools.partial(pool)
-        borrowed.size, borrowed.close = pool.size, lambda: None
+        borrowed.size, borrowed.close, borrowed.start_first = pool.size, Mock(), Mock()
         return borrowed
 
-    monkeypatch.setattr("popout.pipelines.run.worker.ProcessorPool", shared)
+    monkeypatch.setattr("popout.pipelines.run.compute.ProcessorPool", shared)
 
 
 @pytest.fixture(scope="session")

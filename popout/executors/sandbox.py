@@ -45,9 +45,14 @@ class SandboxPool:
     ) -> None:
         self._setup, self._callback, self._closed = (factory, arguments), callback, False
         self._children: list[subprocess.Popen[bytes] | None] = [None] * size
+        self._ready: set[int] = set()
         self._idle: queue.LifoQueue[int] = queue.LifoQueue()
-        for slot in range(size):
+        for slot in reversed(range(size)):
             self._idle.put(slot)
+
+    def start_first(self) -> None:
+        """Have the first child set itself up now, while the caller goes on."""
+        self._child(0)
 
     def call(self, request: Any, seconds: float) -> Any:
         """Serve a request in the next free child, within a deadline that the child may change.
@@ -69,15 +74,15 @@ class SandboxPool:
     def _call(self, slot: int, request: Any, seconds: float) -> Any:
         endings: list[int] = []
         while len(endings) < _ATTEMPTS and endings.count(_TIMED_OUT) < 2:
-            self._check_open()
-            ready = self._children[slot] is not None
-            child = self._children[slot] = self._children[slot] or _start()
+            child, ready = self._child(slot), slot in self._ready
             try:
+                self._check_open()  # `close` may have missed a child that was just starting.
                 if not ready:
-                    self._check_open()  # `close` may have missed this child.
-                    _unwrap(*self._exchange(child, self._setup))
+                    _unwrap(*self._receive(child))
                     ready = True
-                reply = self._exchange(child, (seconds, request))
+                    self._ready.add(slot)
+                _send((seconds, request), child.stdin)
+                reply = self._receive(child)
             except BaseException as error:  # The child is dead, unusable or in mid-request.
                 self._children[slot] = None
                 endings.append(_stop(child))
@@ -99,15 +104,22 @@ class SandboxPool:
         if self._closed:
             raise PopoutError("the run has stopped.")
 
-    def _exchange(self, child: subprocess.Popen[bytes], message: Any) -> tuple[int, Any]:
-        assert child.stdin is not None
+    def _child(self, slot: int) -> subprocess.Popen[bytes]:
+        self._check_open()
+        if not (child := self._children[slot]):
+            self._ready.discard(slot)
+            child = self._children[slot] = _start()
+            with contextlib.suppress(BrokenPipeError):  # Its reply will be missed.
+                _send(self._setup, child.stdin)
+        return child
+
+    def _receive(self, child: subprocess.Popen[bytes]) -> tuple[int, Any]:
         assert child.stdout is not None
         while True:
-            _send(message, child.stdin)
             kind, value = pickle.load(child.stdout)
             if kind != _CALL:
                 return kind, value
-            message = self._callback(*value)
+            _send(self._callback(*value), child.stdin)
 
 
 def _unwrap(kind: int, value: Any) -> Any:
@@ -154,7 +166,8 @@ def _pipes() -> tuple[BufferedReader, IO[bytes]]:
     return ends
 
 
-def _send(message: Any, pipe: IO[bytes]) -> None:
+def _send(message: Any, pipe: IO[bytes] | None) -> None:
+    assert pipe is not None
     pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
     pipe.flush()
 

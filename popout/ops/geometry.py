@@ -64,7 +64,11 @@ class Layout:
         self.focal_point: tuple[float, float] | None = None
         """The objects' centre of mass."""
         if kept:
-            inside = labels > 0 if len(kept) == len(areas) else np.isin(labels - 1, kept)
+            inside = (
+                labels > 0
+                if len(kept) == len(areas)
+                else np.isin(np.arange(-1, len(areas)), kept).take(labels)
+            )
             moments = cv2.moments(grid[part] * inside)
             x, y = (moments[axis] / moments["m00"] + 0.5 for axis in ("m10", "m01"))
             self.focal_point = (left + x) * self._scale[0], (top + y) * self._scale[1]

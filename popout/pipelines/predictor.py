@@ -59,6 +59,7 @@ class Predictor:
         self._outputs = requested_outputs("none", crop, masks_in_rows=True)
         self._pool = ProcessorPool(folder, workers, uses_local_gpu(device, folder), timeout)
         weakref.finalize(self, self._pool.close)
+        self._pool.start_first()
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Return the batch with the added columns.

@@ -50,6 +50,10 @@ class ProcessorPool:
         result: Result = self._sandboxes.call(request, self._timeout)
         return result
 
+    def start_first(self) -> None:
+        """Have one sandbox load the model now, while the caller goes on."""
+        self._sandboxes.start_first()
+
     def close(self) -> None:
         self._sandboxes.close()
 

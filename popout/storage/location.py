@@ -108,10 +108,12 @@ class Location:
         """Look up what a listing would say of this file, or return None if nothing is here."""
         if not self.is_local:
             return as_file(self.name, details) if (details := self.details()) else None
+        if not os.path.lexists(self.path):
+            return None
         try:
             return _local_file(self.name, os.stat(self.path))
-        except (FileNotFoundError, NotADirectoryError):
-            return File(self.name, None, None, "dangling") if os.path.islink(self.path) else None
+        except FileNotFoundError:
+            return File(self.name, None, None, "dangling")
 
     def is_dangling(self) -> bool:
         """Tell whether this path is, or goes through, a link that leads nowhere."""
@@ -124,8 +126,8 @@ class Location:
         """Read the file, or its first `limit` bytes."""
         if not self.is_local:
             return bytes(self.fs.cat_file(self.path, end=limit))
-        with open(self.path, "rb") as file:
-            return file.read(limit)
+        with open(self.path, "rb", buffering=0) as file:
+            return file.read(limit or -1)
 
     def read_json(self) -> Any:
         return json.loads(self.read())

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, Self
 
 from popout.errors import PopoutError
@@ -16,6 +17,7 @@ from popout.executors.ray_data import ActorPool
 from popout.models.registry import ModelFolder
 from popout.pipelines.run.task import Job
 from popout.pipelines.run.worker import Worker
+from popout.processor.pool import ProcessorPool
 from popout.progress import progress
 from popout.sources.base import Input, Source
 from popout.storage.location import Location
@@ -39,7 +41,7 @@ def ray_pays(plan: Plan, cores: int) -> bool:
     return plan.tasks * _IO_PER_IMAGE_S > RAY_STARTUP_S + plan.seconds / cores
 
 
-@dataclass(frozen=True)
+@dataclass
 class Compute:
     """The user's choice of where to run."""
 
@@ -48,6 +50,7 @@ class Compute:
     device: Device
     address: str | None
     """Of the cluster, if the run is on one."""
+    _early: ProcessorPool | None = None
 
     @classmethod
     def choose(
@@ -73,10 +76,21 @@ class Compute:
         if self.device == "cuda":
             select_device("cuda", bool(self.address))
 
+    def start_early(self, stack: ExitStack, model: ModelFolder, timeout: float) -> None:
+        """Load the model while SOURCE is listed, if the work will probably be on these cores."""
+        elsewhere = self.address or self.engine == "ray" or self.device == "cuda"
+        if not (elsewhere or model.url or model.backbone_to_fetch):
+            self._early = ProcessorPool(model, self._cores, False, timeout)
+            stack.callback(self._early.close)
+            self._early.start_first()
+
+    @property
+    def _cores(self) -> int:
+        return min(available_cores(), self.workers or 2**31)  # More would only take turns.
+
     def work(self, job: Job, plan: Plan, check: Callable[[], None], shown: bool) -> RowCounts:
         """Do the plan's tasks. `check` is called now and then, and may raise to stop them."""
-        # More workers than cores would only take turns.
-        cores = 1 if plan.tasks == 1 else min(available_cores(), self.workers or 2**31, plan.tasks)
+        cores = min(self._cores, plan.tasks)
         small = plan.seconds / cores <= _SMALL_JOB_S and not self.address
         # Only Ray reaches other machines, and more than one GPU.
         reaches = self.address or in_ray() or (self.device != "cpu" and has_gpu_driver())
@@ -88,6 +102,9 @@ class Compute:
                 if not (self.address and job.source.needed_by_workers()):  # Else it began so.
                     check_paths(job.source, job.model, job.folder, job.health_probes)
             gpu = self._uses_gpu(on_ray, small)
+            if self._early and (on_ray or gpu):
+                self._early.close()
+                self._early = None
             if repository := job.model.backbone_to_fetch:
                 logger.info(
                     "each machine fetches %s from huggingface.co, the first time", repository
@@ -104,11 +121,13 @@ class Compute:
 
             if pool:
                 job = replace(job, flush_seconds=max(job.flush_seconds, pool.min_interval_s))
-                for name, done in pool.map(lambda: Worker(job, pool.cores, gpu).run, list(shards)):
+                start = partial(_start_worker, job, pool.cores, gpu)
+                for name, done in pool.map(start, list(shards)):
                     counts += done
                     advance(shards[name])
             else:
-                worker = stack.enter_context(closing(Worker(job, cores, gpu)))
+                sandboxes = self._early or ProcessorPool(job.model, cores, gpu, job.timeout)
+                worker = stack.enter_context(closing(Worker(job, sandboxes)))
                 for name in shards:
                     counts += worker.run(name, advance)
             return counts
@@ -122,6 +141,10 @@ class Compute:
             gpu, line = select_device("cpu" if stays else self.device, on_ray)
         logger.info(line)
         return gpu
+
+
+def _start_worker(job: Job, cores: int, gpu: bool) -> Callable[[str], RowCounts]:
+    return Worker(job, ProcessorPool(job.model, cores, gpu, job.timeout)).run
 
 
 def check_paths(

@@ -157,6 +157,8 @@ def run(
             _check_weights(folder, earlier.model, earlier.weights, chosen, keep_old_rows)
         if compute.address:
             check_paths(inputs, chosen, folder)
+        if overwrite or not (earlier and earlier.finished):
+            compute.start_early(stack, chosen, timeout)
 
         catalog = stack.enter_context(closing(Catalog(lease.workspace)))
         _list(inputs, folder, catalog, on_cluster=bool(compute.address))

@@ -22,9 +22,8 @@ _BYTES_IN_FLIGHT = 64 * 2**20
 class Worker:
     """Threads wait on storage while a sandbox for each core computes."""
 
-    def __init__(self, job: Job, cores: int, gpu: bool = False) -> None:
-        self._job, self._reader = job, Reader(job.source, job.health_probes)
-        self._pool = ProcessorPool(job.model, cores, gpu, job.timeout)
+    def __init__(self, job: Job, pool: ProcessorPool) -> None:
+        self._job, self._pool, self._reader = job, pool, Reader(job.source, job.health_probes)
         on_disk = job.source.is_local and job.folder.root.is_local
         self._max_tasks = 3 * self._pool.size + (0 if on_disk else REQUESTS)
         self._max_bytes = self._pool.size * _BYTES_IN_FLIGHT
