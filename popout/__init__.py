@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from popout.pipelines.load import load
     from popout.pipelines.predictor import Predictor
     from popout.pipelines.report import report
-    from popout.pipelines.run.main import Summary, run
+    from popout.pipelines.run.main import run
+    from popout.pipelines.run.summary import Summary
     from popout.pipelines.status import Status, status
     from popout.pipelines.train_net import train_net
     from popout.pipelines.train_rst import train_rst
@@ -51,7 +52,7 @@ _MODULES = {
     "Prediction": "models.prediction",
     "Predictor": "pipelines.predictor",
     "Status": "pipelines.status",
-    "Summary": "pipelines.run.main",
+    "Summary": "pipelines.run.summary",
     "evaluate": "pipelines.evaluate",
     "load": "pipelines.load",
     "report": "pipelines.report",

@@ -11,7 +11,7 @@ from popout.cli.results import describe_failures, print_corrections
 from popout.progress import duration
 
 if TYPE_CHECKING:
-    from popout.pipelines.run.main import Summary
+    from popout.pipelines.run.summary import Summary
 
 
 def run(

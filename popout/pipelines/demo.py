@@ -3,7 +3,8 @@
 from importlib import resources
 
 from popout.pipelines.report import report
-from popout.pipelines.run.main import Summary, run
+from popout.pipelines.run.main import run
+from popout.pipelines.run.summary import Summary
 from popout.storage.location import Location, Url, storage_errors
 
 _PHOTOS = (

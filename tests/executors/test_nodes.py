@@ -2,9 +2,9 @@ import pytest
 
 from popout import PopoutError
 from popout.executors.cluster import cluster_address
-from popout.executors.nodes import Shape, cores_per_worker
+from popout.executors.nodes import NodeResources, cores_per_worker
 
-CPU, GPU = Shape(6, 0), Shape(8, 2)
+CPU, GPU = NodeResources(6, 0), NodeResources(8, 2)
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ CPU, GPU = Shape(6, 0), Shape(8, 2)
         (2, True, [CPU, GPU], 4),
         (3, True, [CPU, GPU], 0),
         (1, True, [CPU], 0),
-        (1, False, [Shape(96, 0)], 16),
+        (1, False, [NodeResources(96, 0)], 16),
     ],
 )
 def test_workers_get_the_cores_that_fit(workers, gpu, nodes, cores):

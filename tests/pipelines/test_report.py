@@ -2,12 +2,15 @@ import re
 from html.parser import HTMLParser
 
 import pyarrow as pa
+import pytest
 
 import popout
 from popout.store.folder import OutputFolder
 from popout.store.schema import ROWS
 from tests.support.photos import jpeg
 from tests.support.runs import fill, results, run
+
+pytestmark = pytest.mark.usefixtures("warm")
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}}"
 

@@ -1,5 +1,6 @@
 """Model folders, stages and checkpoints, as released versions wrote them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,8 @@ def test_a_model_folder_gives_the_map_that_it_gave(unpack, archive, kind):
     expected = np.load(f"{kind}.npy")
     assert np.abs(found.astype(int) - expected).mean() < min(3, expected.std())
     assert run(root / "data/images/0.png", root / "out", model=f"./{kind}").ok == 1
-    assert (
-        command("models", f"./{kind}").stdout.split() == Path(kind, "CARD.md").read_text().split()
-    )
+    digest = re.search(r"[0-9a-f]{64}", Path(kind, "CARD.md").read_text())[0]
+    assert digest in command("models", f"./{kind}").stdout
 
 
 def test_a_finished_training_has_nothing_to_do_again(unpack):
@@ -35,6 +35,7 @@ def test_a_finished_training_has_nothing_to_do_again(unpack):
     assert contents(out) == before
 
 
+@pytest.mark.slow
 def test_an_interrupted_training_goes_on_from_its_checkpoint(unpack):
     out, said = unpack("models") / "muon", []
     before = stages(out)

@@ -8,6 +8,8 @@ from popout.backends.base import Network
 from popout.backends.registry import open_backend
 from popout.models import registry
 
+_SLOW = ("best", "rst", "ssd")
+
 
 def maps(graph, images, ranges=None):
     """A graph's maps of these images. Without `ranges` it runs in onnxruntime."""
@@ -21,7 +23,8 @@ def _parameter(folder):
         source.repository, "model.safetensors", revision=source.revision
     )
     reason = "its trunk is not in the Hugging Face cache"
-    return pytest.param(folder.name, marks=pytest.mark.skipif(bool(absent), reason=reason))
+    marks = [pytest.mark.skipif(bool(absent), reason=reason)]
+    return pytest.param(folder.name, marks=marks + [pytest.mark.slow] * (folder.name in _SLOW))
 
 
 _FOLDERS = list(map(registry.find, registry.shipped_names()))

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pyarrow.parquet as pq
 
 import popout
@@ -52,8 +53,12 @@ def started(*arguments, **options):
 
 
 def kill(process):
-    """Kill a started command's whole group, and check that it was still running."""
+    """Kill a started command and all its processes, and check that it was still running."""
+    descendants = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, signal.SIGKILL)
+    for child in descendants:  # Ray's workers have process groups of their own.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            child.kill()
     assert process.wait() == -signal.SIGKILL, "it had ended before the kill"
 
 

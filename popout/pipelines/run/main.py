@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
@@ -15,16 +14,15 @@ from popout.executors.devices import Device
 from popout.executors.shards import map_shards
 from popout.logs import forward_logs, print_line
 from popout.models import registry
-from popout.models.registry import ModelFolder
 from popout.outputs.registry import output_named, requested_outputs, variants
+from popout.pipelines.run import resume
 from popout.pipelines.run.compute import Compute, Engine, check_paths
+from popout.pipelines.run.summary import Summary, no_images, summarise
 from popout.pipelines.run.task import Job
 from popout.sources.base import ListingContext, Source
-from popout.sources.columns import Columns
 from popout.sources.reader import Reader
 from popout.sources.registry import open_source
 from popout.storage.location import Location, Url, storage_errors
-from popout.storage.urls import without_secrets
 from popout.store import removal
 from popout.store.catalog import Catalog
 from popout.store.files import Strays
@@ -33,44 +31,10 @@ from popout.store.lease import Lease
 from popout.store.naming import name_repeats
 from popout.store.planner import TASKS, build_plan, health_probes
 from popout.store.report_page import remove_page
-from popout.store.schema import OK, RELEASED, SKIPPED, RowCounts
 from popout.store.spill import Spill
 from popout.version import __version__
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Summary:
-    """How a run ended.
-
-    Attributes:
-        out: OUT, in full.
-        ok: The inputs that have a result, whichever run made it.
-        failed: The inputs that have none.
-        failures: Those inputs by cause.
-        computed: The rows that this run made or changed.
-        passed_over: Files that are not images.
-        vanished: Inputs of earlier runs that are no longer in the source.
-        seconds: How long the run took.
-        corrected: The results that are made from a mask of yours.
-        unusable_corrections: Each mask of yours that cannot be used, with the reason.
-        set_aside: Masks of yours that this run moved, because their photos had changed.
-        diverted: Files that this run wrote under another name, because yours were in the way.
-    """
-
-    out: str
-    ok: int
-    failed: int
-    failures: dict[str, int]
-    computed: int
-    passed_over: int
-    vanished: int
-    seconds: float
-    corrected: int
-    unusable_corrections: list[str]
-    set_aside: int
-    diverted: int
 
 
 def run(
@@ -143,21 +107,22 @@ def run(
         storage_errors(f"write to {folder.root}"),
         ExitStack() as stack,
     ):
-        columns = _columns(column, key_column, None if overwrite else folder)
         with storage_errors(f"read {Location.of(source)}"):
-            inputs = open_source(source, columns)
+            Location.of(source).details()  # With wrong credentials, SOURCE is named first.
+        continued = None if overwrite else folder.record()
+        with storage_errors(f"read {Location.of(source)}"):
+            inputs = open_source(source, resume.remembered_columns(column, key_column, continued))
         compute.connect(stack)
         folder.prepare(inputs)
         lease = stack.enter_context(Lease(folder.leases, str(folder.root)))
         earlier = folder.record()
-        moved = bool(earlier and without_secrets(earlier.source) != str(inputs))
-        if earlier and not overwrite:
-            if moved and not source_moved:
-                raise _other_source(folder, earlier, inputs)
-            _check_weights(folder, earlier.model, earlier.weights, chosen, keep_old_rows)
+        continued, mixes = None if overwrite else earlier, overwrite or keep_old_rows
+        moved = bool(continued and resume.has_moved(folder, continued, inputs, source_moved))
+        if earlier and not mixes:
+            resume.check_model(folder, earlier.model, earlier.weights, chosen)
         if compute.address:
             check_paths(inputs, chosen, folder)
-        if overwrite or not (earlier and earlier.finished):
+        if not (continued and continued.finished):  # There will be work.
             compute.start_early(stack, chosen, timeout)
 
         catalog = stack.enter_context(closing(Catalog(lease.workspace)))
@@ -166,11 +131,10 @@ def run(
         if earlier and earlier.format < FORMAT:  # Before any row is stored in the new format.
             folder.store(replace(earlier, format=FORMAT))
         catalog.load_rows(folder.journal, not earlier or earlier.popout != __version__)
-        if not (earlier or overwrite):
-            for name, weights in catalog.execute(_LATEST_MODEL):
-                _check_weights(folder, name, weights, chosen, keep_old_rows)
-        last_run = catalog.value("SELECT max(coalesce(checked, run)) FROM stored") or 0
-        own_strays = _may_have_left_files(earlier, catalog)
+        for name, weights in () if earlier or mixes else resume.latest_model(catalog):
+            resume.check_model(folder, name, weights, chosen)
+        number = resume.next_number(earlier, catalog)
+        own_strays = resume.may_have_left_files(earlier, catalog)
         name_repeats(catalog)
         vanished = _remove(catalog, folder, inputs, earlier, prune, force, overwrite)
         folder.tidy()
@@ -182,7 +146,7 @@ def run(
         probes = health_probes(catalog) if plan.tasks else ()
         catalog.close()
 
-        continued = None if overwrite else earlier
+        columns = inputs.columns
         record = RunRecord(
             format=FORMAT,
             popout=__version__,
@@ -190,7 +154,7 @@ def run(
             model=chosen.name,
             weights=chosen.config.sha256,
             settings=Settings(variants(outputs), columns.image, columns.key, columns.name),
-            run=max(last_run, earlier.run if earlier else 0) + 1,
+            run=number,
             started=started,
             finished=None,
             tasks=plan.tasks,
@@ -213,51 +177,10 @@ def run(
         seconds = time.monotonic() - began
         if counts.computed:
             record.history.append(PastRun(started, counts.computed, round(seconds, 2)))
-        if continued and counts.weights and not counts.weights[record.weights]:
+        if continued and counts.weights and not counts.weights[record.weights]:  # It made no row.
             record = replace(record, model=continued.model, weights=continued.weights)
         folder.store(replace(record, finished=_now()))
-    return _summary(counts, inputs, folder, catalog.skipped, vanished, seconds)
-
-
-_LATEST_MODEL = f"SELECT model, weights FROM stored WHERE status = '{OK}' ORDER BY run DESC LIMIT 1"
-
-
-def _may_have_left_files(earlier: RunRecord | None, catalog: Catalog) -> bool:
-    """Tell whether files without a row may be popout's: a run was cut off, or rows were lost."""
-    without_ledger = f"""
-        SELECT count(*) = 0 OR bool_or(files IS NULL) FROM stored
-        WHERE status IN ('{OK}', '{RELEASED}')
-    """
-    if not earlier or earlier.foreign_files:
-        return False
-    return not earlier.finished or bool(catalog.value(without_ledger))
-
-
-def _columns(column: str | None, key: str | None, continued: OutputFolder | None) -> Columns:
-    """Fill in the columns that an earlier run was given."""
-    if not (continued and (earlier := continued.record())):
-        return Columns(column, key, key)
-    settings = earlier.settings
-    return Columns(column or settings.column, key or settings.key_column, settings.name_column)
-
-
-def _other_source(folder: OutputFolder, earlier: RunRecord, source: Source) -> PopoutError:
-    return PopoutError(
-        f"{folder.root} holds results of {earlier.source}, and this run reads {source}.\n"
-        "If the archive has moved, pass --source-moved. To start again, pass --overwrite."
-    )
-
-
-def _check_weights(
-    folder: OutputFolder, name: str, weights: str, model: ModelFolder, may_mix: bool
-) -> None:
-    if weights != model.config.sha256 and not may_mix:
-        raise PopoutError(
-            f'{folder.root} holds results of model "{name}" (weights {weights[:8]}), '
-            f'and this run uses "{model.name}" (weights {model.config.sha256[:8]}).\n'
-            "To keep the old rows and go on with the new model, pass --keep-old-rows. "
-            "To start again, pass --overwrite."
-        )
+    return summarise(counts, inputs, folder, catalog.skipped, vanished, seconds)
 
 
 def _list(source: Source, folder: OutputFolder, catalog: Catalog, on_cluster: bool) -> None:
@@ -267,7 +190,7 @@ def _list(source: Source, folder: OutputFolder, catalog: Catalog, on_cluster: bo
         catalog.load_inputs(source.inputs(context))
     logger.debug("listed %d inputs in %s", catalog.inputs, source)
     if not catalog.inputs:
-        raise _no_images(source, catalog.skipped)
+        raise no_images(source, catalog.skipped)
 
 
 def _remove(
@@ -299,43 +222,6 @@ def _remove(
         removal.remove_vanished(catalog, folder)
     catalog.load_rows(folder.journal)
     return vanished
-
-
-def _summary(
-    counts: RowCounts,
-    source: Source,
-    folder: OutputFolder,
-    skipped: int,
-    vanished: int,
-    seconds: float,
-) -> Summary:
-    skipped += counts.statuses[SKIPPED]
-    if not counts.statuses[OK]:
-        if not counts.causes:
-            raise _no_images(source, skipped)
-        listed = ", ".join(f"{count:,} {cause}" for cause, count in counts.failures.items())
-        raise PopoutError(
-            f"every image failed: {listed}. Each one's error is in {folder.journal.results}."
-        )
-    return Summary(
-        out=str(folder.root),
-        ok=counts.statuses[OK],
-        failed=counts.causes.total(),
-        failures=counts.failures,
-        computed=counts.computed,
-        passed_over=skipped,
-        vanished=vanished,
-        seconds=seconds,
-        corrected=counts.corrected,
-        unusable_corrections=sorted(counts.unusable),
-        set_aside=counts.set_aside,
-        diverted=counts.diverted,
-    )
-
-
-def _no_images(source: Source, skipped: int) -> PopoutError:
-    others = f" It has {skipped:,} other files." if skipped else ""
-    return PopoutError(f"found no image in {source}.{others}")
 
 
 def _now() -> str:

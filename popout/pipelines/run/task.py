@@ -55,8 +55,8 @@ class Task:
         self._job, self._old = job, planned["stored"]
         self._is_done: bool = planned["unchanged"] and self._old["status"] == OK
         self._checks_all: bool = planned["files_changed"] or not self._is_done
-        self._made_from: Row | None = self._old["made_from"]
         self._photo: bytes | None = None
+        self._photo_checksum: str | None = None
 
     def run(self, read: Callable[[], bytes | None], process: ProcessorPool) -> None:
         """Store the files that the input lacks. A failed input keeps the files that it had."""
@@ -101,6 +101,7 @@ class Task:
         if self._photo is None:
             with storage_errors(f"read {self._job.source}"):
                 self._photo = read()
+            self._photo_checksum = None if self._photo is None else checksum(self._photo)
         return self._photo is not None
 
     def _check_files(self) -> bytes | None:
@@ -120,11 +121,10 @@ class Task:
 
     def _is_new_photo(self) -> bool:
         """Tell whether the row's files were made from other bytes. Format 1 has only a size."""
-        known, photo = self._old["made_from"], self._photo
-        if photo is None or not known:
+        if self._photo is None or not (known := self._old["made_from"]):
             return False
         if known["checksum"]:
-            return bool(known["checksum"] != checksum(photo))
+            return bool(known["checksum"] != self._photo_checksum)
         return bool(known["size"] != self.item.size)
 
     def _is_current(self, mask: bytes | None) -> bool:
@@ -217,7 +217,7 @@ class Task:
             if output.folder:
                 output.link(row, files[name].name if name in files and name in outputs else None)
         if self._photo is not None:
-            row["made_from"] = {"size": self.item.size, "checksum": checksum(self._photo)}
+            row["made_from"] = {"size": self.item.size, "checksum": self._photo_checksum}
         outputs = {name: it for name, it in outputs.items() if name in files or not it.folder}
         return row | {"products": json.dumps(variants(outputs), sort_keys=True)}
 
@@ -225,6 +225,5 @@ class Task:
         """Mark a row as this run's work."""
         model = self._job.model
         maker = {"model": model.name, "weights": model.config.sha256, "corrected": False}
-        return (
-            maker | (row or {}) | values | {"run": self._job.run, "finished_at": datetime.now(UTC)}
-        )
+        when = {"run": self._job.run, "finished_at": datetime.now(UTC)}
+        return maker | (row or {}) | values | when

@@ -38,6 +38,7 @@ def descendants(process, word):
     return found
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(s3, bucket, place):
     source, out, rng = fill(bucket / "in", 120), place / "out", random.Random(0)
     for number in range(6):
@@ -86,8 +87,8 @@ def descendants_alive(processes):
     ("engine", "send", "number"),
     [
         ("local", os.killpg, signal.SIGINT),
-        ("ray", os.killpg, signal.SIGINT),
-        ("ray", os.kill, signal.SIGTERM),
+        pytest.param("ray", os.killpg, signal.SIGINT, marks=pytest.mark.slow),
+        pytest.param("ray", os.kill, signal.SIGTERM, marks=pytest.mark.slow),
     ],
 )
 def test_ctrl_c_stops_with_results_and_blames_no_image(s3, bucket, disk, engine, send, number):
@@ -113,7 +114,11 @@ def test_ctrl_c_stops_with_results_and_blames_no_image(s3, bucket, disk, engine,
 
 
 @pytest.mark.parametrize(
-    ("engine", "victims"), [("local", ["sandbox"]), ("ray", ["sandbox", "ray::MapWorker"])]
+    ("engine", "victims"),
+    [
+        ("local", ["sandbox"]),
+        pytest.param("ray", ["sandbox", "ray::MapWorker"], marks=pytest.mark.slow),
+    ],
 )
 def test_killed_workers_lose_nothing(s3, bucket, disk, engine, victims):
     source, out = fill(bucket / "in", 60), disk / "out"

@@ -11,6 +11,7 @@ from popout.storage.cache import cache_root
 from tests.support.runs import COMMAND, fill, results, run, started, wait_for
 
 
+@pytest.mark.slow
 def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(
     s3, bucket, disk, tmp_path, monkeypatch
 ):

@@ -12,6 +12,8 @@ from tests.support.photos import decode, encode, jpeg, photo
 from tests.support.profiles import SWAPPED
 from tests.support.runs import fill, names, results, run
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 
 def test_a_mixed_folder(place):
     source, out = place / "in", place / "out"

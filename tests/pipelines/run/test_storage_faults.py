@@ -14,6 +14,8 @@ from tests.support.runs import command, fill, results, run
 from tests.support.s3 import DROP
 from tests.support.seaweed import KEYS, seaweedfs
 
+pytestmark = pytest.mark.usefixtures("warm")
+
 
 def test_throttling_and_dropped_connections_are_retried(s3, bucket):
     source, seen = fill(bucket / "in", 4), Counter()
@@ -93,6 +95,7 @@ def test_a_full_disk_stops_the_run(disk):
     assert len(results(out)) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.seaweedfs
 @pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not installed")
 def test_on_a_real_s3_server(tmp_path, monkeypatch, request):

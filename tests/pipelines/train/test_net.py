@@ -22,6 +22,7 @@ from tests.support.runs import command, kill, names, run, started, wait_for
 from tests.support.training import download_model, draw_set, flawed_copy
 
 
+@pytest.mark.slow
 def test_training_from_dinov2_survives_a_kill(data, s3, bucket, disk, tmp_path):
     if not huggingface_hub.try_to_load_from_cache(
         f"timm/{Architecture().trunk}", "model.safetensors"
@@ -68,6 +69,7 @@ def test_training_from_dinov2_survives_a_kill(data, s3, bucket, disk, tmp_path):
     assert run(source / "images/lonely.jpg", tmp_path / "out", model=model).ok == 1
 
 
+@pytest.mark.slow
 def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
     # These masks call the background salient, which the shipped model would never say.
     for number in range(10):
@@ -107,9 +109,8 @@ def test_a_cache_of_float16_features_is_made_again_under_its_name(disk, monkeypa
     shape = Architecture("vit_tiny_patch16_224", 32, (1,), 64)
     start = stages.run("start", store_untrained, shape)
     (file,) = samples.result["training"]["files"]
-    old = stages.run(
-        "features", lambda out, *_: (out / file).write(b"old") or {}, samples, start, 0
-    )
+    old = stages.run("features", lambda *_: {}, samples, start, 0)
+    (old.folder / file).write(b"old")
 
     features = cached_features(stages, samples, start, 0)
 
@@ -129,6 +130,7 @@ def store_untrained(folder, shape):
     return {"architecture": asdict(shape)}
 
 
+@pytest.mark.slow
 def test_the_preset_fast_prunes_a_model_and_keeps_its_masks(disk):
     for number in range(10):
         (disk / f"data/images/{number}.jpg").write(encode(image := photo().rotate(3 * number)))

@@ -27,6 +27,7 @@ strides = [3]
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_on_s3_grows_the_forest_that_one_worker_does_on_disk(s3, bucket, disk):
     (disk / "recipe.toml").write(SMALL.encode())
     options = ["--preset", "quick", "--recipe", disk / "recipe.toml"]
@@ -63,6 +64,7 @@ def test_a_killed_run_on_s3_grows_the_forest_that_one_worker_does_on_disk(s3, bu
     assert iou(resize(255 * found.unranked(), 150, 120), mask) > 0.7, "the trees alone know it"
 
 
+@pytest.mark.slow
 def test_the_quick_preset_on_real_photos_and_what_a_changed_setting_redoes(data, tmp_path, own_ray):
     source = flawed_copy(data / "duts-tr-100", tmp_path / "data")
     out, said = Location.of(tmp_path / "out"), []

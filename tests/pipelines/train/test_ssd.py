@@ -12,6 +12,7 @@ from tests.support.runs import command, kill, started, wait_for
 from tests.support.training import download_model, draw_set, drawn, kinds, stages
 
 
+@pytest.mark.slow
 def test_a_killed_run_on_s3_continues_to_a_model(data, s3, bucket, disk):
     (disk / "recipe.toml").write(b"[training]\nepochs = 12\n")
     out = bucket / "out"
@@ -61,6 +62,7 @@ def train(disk, own_ray):
     return train
 
 
+@pytest.mark.slow
 def test_a_changed_setting_redoes_only_what_depends_on_it(train):
     assert train('[network]\noutput = "dictionary"')[0] > 0.7
     score, redone = train("[network]\nside = 8\nalpha = 3\n[inference]\nrefine = false")
@@ -82,6 +84,7 @@ boxes = 30
 FCN = 'size = 128\noutput = "fcn"\nside = 32'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", [TWO_CROPS, FCN], ids=["two crops", "fcn"])
 def test_a_backbone_of_its_own(train, network):
     if not huggingface_hub.try_to_load_from_cache("timm/resnet18.a1_in1k", "model.safetensors"):

@@ -1,0 +1,64 @@
+"""What a run takes over from the earlier runs in its OUT, and whether it may."""
+
+from popout.errors import PopoutError
+from popout.models.registry import ModelFolder
+from popout.sources.base import Source
+from popout.sources.columns import Columns
+from popout.storage.urls import without_secrets
+from popout.store.catalog import Catalog
+from popout.store.folder import OutputFolder, RunRecord
+from popout.store.schema import OK, RELEASED
+
+
+def remembered_columns(column: str | None, key: str | None, earlier: RunRecord | None) -> Columns:
+    """Fill in the columns that an earlier run was given."""
+    if not earlier:
+        return Columns(column, key, key)
+    settings = earlier.settings
+    return Columns(column or settings.column, key or settings.key_column, settings.name_column)
+
+
+def has_moved(folder: OutputFolder, earlier: RunRecord, source: Source, allowed: bool) -> bool:
+    """Tell whether SOURCE is another place than before, and refuse that unless it is allowed."""
+    moved = without_secrets(earlier.source) != str(source)
+    if moved and not allowed:
+        raise PopoutError(
+            f"{folder.root} holds results of {earlier.source}, and this run reads {source}.\n"
+            "If the archive has moved, pass --source-moved. To start again, pass --overwrite."
+        )
+    return moved
+
+
+def check_model(folder: OutputFolder, name: str, weights: str, model: ModelFolder) -> None:
+    """Refuse a model other than the one with this name and these weights."""
+    if weights != model.config.sha256:
+        raise PopoutError(
+            f'{folder.root} holds results of model "{name}" (weights {weights[:8]}), '
+            f'and this run uses "{model.name}" (weights {model.config.sha256[:8]}).\n'
+            "To keep the old rows and go on with the new model, pass --keep-old-rows. "
+            "To start again, pass --overwrite."
+        )
+
+
+def latest_model(catalog: Catalog) -> list[tuple[str, str]]:
+    """Find the name and weights of the model that made the newest row, if there is one."""
+    return catalog.execute(
+        f"SELECT model, weights FROM stored WHERE status = '{OK}' ORDER BY run DESC LIMIT 1"
+    )
+
+
+def next_number(earlier: RunRecord | None, catalog: Catalog) -> int:
+    """Number this run above every stored row, even if the record of earlier runs is lost."""
+    stored = catalog.value("SELECT max(coalesce(checked, run)) FROM stored")
+    return max(int(stored or 0), earlier.run if earlier else 0) + 1
+
+
+def may_have_left_files(earlier: RunRecord | None, catalog: Catalog) -> bool:
+    """Tell whether files without a row may be popout's: a run was cut off, or rows were lost."""
+    without_ledger = f"""
+        SELECT count(*) = 0 OR bool_or(files IS NULL) FROM stored
+        WHERE status IN ('{OK}', '{RELEASED}')
+    """
+    if not earlier or earlier.foreign_files:
+        return False
+    return not earlier.finished or bool(catalog.value(without_ledger))
