@@ -21,5 +21,6 @@ def test_ctrl_c_in_a_query_is_an_interrupt(tmp_path, streamed):
         with pytest.raises(KeyboardInterrupt):
             query_until_interrupted()
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     catalog.close()
