@@ -13,15 +13,20 @@ from popout.store.schema import OK, with_columns
 
 
 def upgrade_rows(rows: pa.Table) -> pa.Table:
-    """Turn the magic values of format 1 into fields. `files` stays null until a run checks them."""
+    """Turn the magic values of format 1 into fields. Unchecked `files` stay null."""
     size, version, ok = rows["input_size"], rows["input_version"], pc.equal(rows["status"], OK)
     unseen, replaced = pc.equal(size, -1), pc.equal(version, "replaced")
     unknown = pc.or_(pc.or_(unseen, replaced), pc.equal(version, "unlisted"))
     made_from = pa.StructArray.from_arrays(
         [size.combine_chunks(), pa.nulls(len(rows), pa.string())], ["size", "checksum"]
     )
+    has_files = pc.or_(
+        pc.coalesce(rows["mask"], rows["cutout"]).is_valid(),
+        pc.match_substring(rows["products"].fill_null(""), '"crop '),
+    )
     return with_columns(
         rows,
+        files=pc.if_else(has_files, rows["files"], pa.scalar([], rows.field("files").type)),
         input_size=pc.if_else(unseen, None, size),
         input_version=pc.if_else(unknown, None, version),
         made_from=pc.if_else(ok, made_from, None),

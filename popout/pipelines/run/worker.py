@@ -1,7 +1,6 @@
 """One shard of a run: its tasks overlapped on threads, and their rows stored as they end."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
@@ -39,19 +38,21 @@ class Worker:
         job = self._job
         with storage_errors(f"use {job.folder.root}"):
             earlier = job.folder.journal.written_by(shard)
-            planned = read_table(job.folder.shards / f"{shard}.parquet").to_pylist()
+            planned = read_table(job.folder.shards / f"{shard}.parquet")
         done, counts = set(earlier["path"].to_pylist()), RowCounts.of(earlier, job.run)
-        waiting = deque(Task(job, row) for row in planned if row["path"] not in done)
+        rows = (row for batch in planned.to_batches(256) for row in batch.to_pylist())
+        waiting = (Task(job, row) for row in rows if row["path"] not in done)
         running: dict[Future[None], Task] = {}
         ended: list[Task] = []
         flushed = time.monotonic()
         try:
-            while waiting or running:
-                while waiting and self._has_room(list(running.values())):
-                    task = waiting.popleft()
+            while True:
+                while self._has_room(list(running.values())) and (task := next(waiting, None)):
                     reader, item = self._reader, task.item
                     read = reader.begin(item) if task.expects_photo else partial(reader.read, item)
                     running[self._threads.submit(task.run, read, self._pool)] = task
+                if not running:
+                    break
                 finished = wait(running, 1, FIRST_COMPLETED).done
                 for future in finished:
                     future.result()
