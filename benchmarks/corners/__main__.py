@@ -19,7 +19,7 @@ from benchmarks.corners.interfaces import interface
 from benchmarks.harness import Timing, by_fifths, figure, machine, print_markdown, timed
 from tests.support.seaweed import KEYS, seaweedfs
 
-GROUPS = ["sizes", "archive", "photos", "sources", "models", "scoring", "training"]
+GROUPS = ["sizes", "archive", "photos", "sources", "models", "scoring", "corrections", "training"]
 INTERFACES = ["shell", "python", "job"]
 Table = dict[str, dict[str, Timing]]
 

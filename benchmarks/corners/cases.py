@@ -1,9 +1,12 @@
 """The groups of work that are timed. Each yields a label and a timing for each of its cases."""
 
 import itertools
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from PIL import Image, ImageOps
 
 from benchmarks.corners.inputs import Inputs
 from benchmarks.corners.interfaces import Do
@@ -92,6 +95,18 @@ class Cases:
             "Its crop windows, from stored masks",
             self.do("run", self.data / "images", out, model="fast", crop="1:1"),
         )
+
+    def corrections(self) -> Timings:
+        images, out = self.data / "images", self._out()
+        self.do("run", images, out, model="fast", write="mask,cutout")
+        for file in sorted((out / "masks").iterdir())[:100]:
+            ImageOps.mirror(Image.open(file)).save(file)
+        yield (
+            "100 corrections among 1,000, with cut-outs",
+            self.do("run", images, out, model="fast"),
+        )
+        copy = shutil.copytree(out, self._out(), copy_function=shutil.copyfile)
+        yield "A copy of that OUT, checked", self.do("run", images, copy, model="fast")
 
     def training(self) -> Timings:
         """On 100 pairs. A stage's time runs from the marker of the one before to its own."""

@@ -196,6 +196,7 @@ def serve() -> None:
             reply = _RAISE, RuntimeError(f"a worker process failed:\n{traceback.format_exc()}")
         set_deadline(0)
         _send(reply, replies)
+        del reply  # A large image's files would add to the next one's peak.
 
 
 if __name__ == "__main__":
