@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
@@ -70,7 +71,7 @@ class Photo:
         frame = self._decode(side)
         shrink = tuple(max(1, length // (2 * side)) for length in frame.size)
         small = frame.reduce((shrink[0], shrink[1])) if max(shrink) > 1 else frame
-        colours = _to_srgb(small, frame.info.get("icc_profile"))
+        colours = _to_srgb(small, _profile(frame))
         if small.has_transparency_data:
             white = Image.new("RGB", small.size, "white")
             colours = Image.composite(colours, white, small.getchannel("A"))
@@ -92,11 +93,11 @@ class Photo:
             # A large JPEG. Its way through Pillow would take longer than decoding it does.
             with _named_failures():
                 image = self.open()
-                profile = image.info.get("icc_profile")
+                profile = _profile(image)
                 if _is_rgb(profile) and (pixels := _jpeg(image, self._source)) is not None:
                     return _upright(pixels, _orientation(image)), profile
         frame = self._decode(None)
-        profile = frame.info.get("icc_profile")
+        profile = _profile(frame)
         if frame.mode in ("RGB", "RGBA") and _is_rgb(profile):
             return np.asarray(frame if frame.mode == "RGB" else frame.convert("RGB")), profile
         return np.asarray(_to_srgb(frame, profile)), None
@@ -153,6 +154,12 @@ def colour_in_profile(colour: tuple[int, int, int], profile: bytes | None) -> tu
                 swatch, ImageCms.createProfile("sRGB"), io.BytesIO(profile), inPlace=True
             )
     return tuple(swatch.tobytes())
+
+
+def _profile(image: Image.Image) -> bytes | None:
+    """Return the embedded ICC profile. A damaged TIFF tag may hold a number or text instead."""
+    profile = image.info.get("icc_profile")
+    return profile if isinstance(profile, bytes) else None
 
 
 def _is_rgb(profile: bytes | None) -> bool:
@@ -231,6 +238,9 @@ def _named_failures() -> Iterator[None]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise UnreadableImageError(_TOO_MANY_PIXELS) from error
     except Exception as error:
+        raised_here = traceback.extract_tb(error.__traceback__)[-1].filename == __file__
+        if raised_here and isinstance(error, LookupError | AttributeError | NameError):
+            raise  # A bug of ours is not a bad image.
         detail = " ".join(str(error).split())
         cause = "truncated" if "truncated" in detail.lower() else "corrupt"
         raise UnreadableImageError(f"{cause}: {detail}") from error

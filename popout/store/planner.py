@@ -48,7 +48,8 @@ WITH suspect AS (
         coalesce(status = '{OK}', false) AS ok,
         ok AND unavailable IS NOT NULL AS out_of_reach,
         coalesce(status != '{RELEASED}', false) AND size IS NOT DISTINCT FROM input_size
-            AND ($moved OR version IS NOT DISTINCT FROM input_version) AS unchanged,
+            AND (version IS NOT DISTINCT FROM input_version
+                OR ($moved AND corrected IS NOT true)) AS unchanged,
         coalesce(lost, false) AS is_lost,
         coalesce(touched, false) OR (ok AND files IS NULL) AS is_touched,
         is_lost OR is_touched OR coalesce(replacing, false) AS files_changed,
@@ -121,6 +122,7 @@ def build_plan(
     """Compare the inputs with the rows and the files. Rows whose input has moved are updated.
 
     `moved` says that the archive was copied, so that inputs are matched by path and size alone.
+    Only those with a correction are read again.
     """
     catalog.execute(
         _COMPARE,

@@ -200,3 +200,18 @@ def test_masks_are_read_in_every_form(form):
         Image.fromarray(special[form]) if form in special else Image.fromarray(mask).convert(form)
     )
     np.testing.assert_array_equal(read_grey(encode(image, "PNG")), mask)
+
+
+def test_a_profile_tag_that_holds_a_number_is_ignored():
+    tiff = encode(photo(), "TIFF", icc_profile=b"12345678")
+    tag = struct.pack("<HHI", 34675, 7, 8)
+    damaged = Photo(tiff.replace(tag, struct.pack("<HHI", 34675, 3, 1)))
+    assert tag in tiff
+    np.testing.assert_array_equal(damaged.preview(240), photo())
+    assert damaged.colours()[1] is None
+
+
+def test_a_bug_beside_the_decoder_is_not_a_corrupt_file(monkeypatch):
+    monkeypatch.delattr("popout.ops.photo._eight_bits")
+    with pytest.raises(NameError):
+        Photo(encode(photo())).preview(64)

@@ -181,3 +181,13 @@ def test_the_commands_name_what_became_of_the_users_masks(folders):
     (source / "0000.jpg").write(jpeg(7))
     assert f"1 of your masks moved to {out}/set-aside" in command("run", source, out).stdout
     assert len(names(out / "set-aside")) == 1
+
+
+def test_a_moved_photo_of_the_same_size_is_checked_for_its_correction(disk):
+    for folder, angle in (("old", 0), ("new", 180)):
+        (disk / folder / "0000.jpg").write(encode(photo().rotate(angle), "BMP"))
+    touch(disk / "new/0000.jpg")
+    run(disk / "old", disk / "out")
+    (disk / "out" / MASK).write(CORRECTION)
+    run(disk / "old", disk / "out")
+    assert run(disk / "new", disk / "out", source_moved=True).set_aside == 1
