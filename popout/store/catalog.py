@@ -18,12 +18,15 @@ from popout.sources.base import Input, printable
 from popout.storage.location import File
 from popout.store import format1
 from popout.store.journal import Journal
+from popout.store.schema import OK
 
 INPUTS = pa.schema(
     dict.fromkeys(Input._fields, pa.string())
     | {"size": pa.int64(), "origin": pa.binary(), "offset": pa.int64()}
     | {"needs_sniffing": pa.bool_()}
 )
+STILL_THERE = f"(status != '{OK}' OR coalesce(unavailable, 'forbidden') = 'forbidden')"
+"""Whether a listed input keeps its stored row. A manifest may name a done file that is gone."""
 _FILES = pa.schema({"name": pa.string(), "size": pa.int64(), "version": pa.string()})
 _STORED = (
     *("path", "key", "status", "error", "model", "weights", "input_size", "input_version"),

@@ -5,13 +5,13 @@ step needs more than one bucket in memory. A bucket is a file in `results/`, and
 ledger. That has the private columns, and remembers whose the files are if the results are lost.
 """
 
+import itertools
 import math
 import re
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -155,16 +155,17 @@ class Journal:
     def _spill(self, layout: _Layout) -> Spill:
         """Sort the rows of the journal and of outgrown buckets into today's buckets."""
         spill, held, size = Spill(ROWS), [], 0
-        entries = [partial(self._read, self.state / name) for name in layout.entries]
-        outgrown = [partial(self.bucket, *pair) for pair in layout.outgrown]
-        reads: list[Callable[[], pa.Table]]
-        for reads, ahead in ((entries, REQUESTS), (outgrown, 0)):  # type: ignore[assignment]
-            for number, table in enumerate(prefetch(lambda read: read(), reads, ahead), 1):
-                held.append(table)
-                size += table.get_total_buffer_size()
-                if size > _BUCKET_BYTES or len(held) == 1000 or number == len(reads):
-                    rows, held, size = pa.concat_tables(held), [], 0
-                    spill.scatter(rows, bucket_of(rows["path"], layout.count))
+        tables = itertools.chain(
+            prefetch(self._read, (self.state / name for name in layout.entries), REQUESTS),
+            itertools.starmap(self.bucket, layout.outgrown),
+        )
+        total = len(layout.entries) + len(layout.outgrown)
+        for number, table in enumerate(tables, 1):
+            held.append(table)
+            size += table.get_total_buffer_size()
+            if size > _BUCKET_BYTES or len(held) == 1000 or number == total:
+                rows, held, size = pa.concat_tables(held), [], 0
+                spill.scatter(rows, bucket_of(rows["path"], layout.count))
         return spill
 
     def _read(self, file: Location) -> pa.Table:

@@ -14,7 +14,7 @@ from popout.sources.base import Input, printable
 from popout.storage.location import prefetch
 from popout.storage.tables import write_table
 from popout.storage.urls import without_secrets
-from popout.store.catalog import INPUTS, Catalog
+from popout.store.catalog import INPUTS, STILL_THERE, Catalog
 from popout.store.folder import OutputFolder
 from popout.store.journal import Journal, newest
 from popout.store.schema import FAILED, OK, RELEASED, ROWS, RowCounts, with_columns
@@ -141,8 +141,7 @@ def build_plan(
     )
     for rows in catalog.batches(f"""
         SELECT status, error, weights, corrected, unusable FROM stored JOIN listed USING (path)
-        WHERE position NOT IN (SELECT position FROM compared WHERE is_task)
-            AND (status != '{OK}' OR coalesce(unavailable, 'forbidden') = 'forbidden')
+        WHERE position NOT IN (SELECT position FROM compared WHERE is_task) AND {STILL_THERE}
     """):
         plan.done += RowCounts.of(rows)
     if catalog.value("SELECT count(*) FROM compared"):

@@ -16,16 +16,13 @@ from popout.sources.base import Input
 from popout.sources.reader import Reader
 from popout.storage.location import prefetch
 from popout.storage.tables import DamagedFileError, read_table
-from popout.store.catalog import Catalog
+from popout.store.catalog import STILL_THERE, Catalog
 from popout.store.files import RowFiles, Strays
 from popout.store.folder import OutputFolder
 from popout.store.schema import FAILED, OK, RELEASED, ROWS
 
-_ABSENT = f"""
-    FROM stored ANTI JOIN listed ON listed.path = stored.path
-        AND (status != '{OK}' OR coalesce(unavailable, 'forbidden') = 'forbidden')
-"""
-"""The rows whose inputs are gone. A manifest may still name such a file."""
+_ABSENT = f"FROM stored ANTI JOIN listed ON listed.path = stored.path AND {STILL_THERE}"
+"""The rows whose inputs are gone."""
 _PLACEHOLDER = f"""
     status != '{OK}' AND coalesce(files, 0) = 0 AND (status != '{FAILED}' OR input_version IS NULL)
 """

@@ -131,8 +131,8 @@ def run(
         if earlier and earlier.format < FORMAT:  # Before any row is stored in the new format.
             folder.store(replace(earlier, format=FORMAT))
         catalog.load_rows(folder.journal, not earlier or earlier.popout != __version__)
-        for name, weights in () if earlier or mixes else resume.latest_model(catalog):
-            resume.check_model(folder, name, weights, chosen)
+        if not (earlier or mixes):
+            resume.check_rows_model(folder, catalog, chosen)
         number = resume.next_number(earlier, catalog)
         own_strays = resume.may_have_left_files(earlier, catalog)
         name_repeats(catalog)

@@ -40,11 +40,11 @@ def check_model(folder: OutputFolder, name: str, weights: str, model: ModelFolde
         )
 
 
-def latest_model(catalog: Catalog) -> list[tuple[str, str]]:
-    """Find the name and weights of the model that made the newest row, if there is one."""
-    return catalog.execute(
-        f"SELECT model, weights FROM stored WHERE status = '{OK}' ORDER BY run DESC LIMIT 1"
-    )
+def check_rows_model(folder: OutputFolder, catalog: Catalog, model: ModelFolder) -> None:
+    """Refuse a model other than the newest row's, in a folder whose record is lost."""
+    newest = f"SELECT model, weights FROM stored WHERE status = '{OK}' ORDER BY run DESC LIMIT 1"
+    for name, weights in catalog.execute(newest):
+        check_model(folder, name, weights, model)
 
 
 def next_number(earlier: RunRecord | None, catalog: Catalog) -> int:
