@@ -9,6 +9,7 @@ import os
 import pickle
 import pkgutil
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -30,6 +31,12 @@ _ONE_THREAD = dict.fromkeys(
 )
 _REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**26), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 """glibc would hand each image's arrays back to the kernel, and fault in new pages for the next."""
+_INHERITED = re.compile(
+    r"PATH|HOME|TMPDIR|XDG_CACHE_HOME|LANG|LC_\w+|TZ|GLIBC_TUNABLES|(DY)?LD_\w+"
+    r"|PYTHON(HOME|UTF8|HASHSEED|MALLOC|WARNINGS|DONTWRITEBYTECODE|PYCACHEPREFIX|NOUSERSITE)"
+    r"|(NUMBA|NPY|ORT|OPENCV|ONEDNN|DNNL|OV|OMP|KMP|MALLOC)_\w+"
+)
+"""All that a child gets of the environment. Any other variable may be a credential."""
 
 
 class SandboxPool:
@@ -41,7 +48,11 @@ class SandboxPool:
     """
 
     def __init__(
-        self, size: int, factory: str, arguments: tuple[Any, ...], callback: Callable[..., Any]
+        self,
+        size: int,
+        factory: str,
+        arguments: tuple[Any, ...],
+        callback: Callable[..., Any] = lambda: None,
     ) -> None:
         self._setup, self._callback, self._closed = (factory, arguments), callback, False
         self._children: list[subprocess.Popen[bytes] | None] = [None] * size
@@ -130,12 +141,13 @@ def _unwrap(kind: int, value: Any) -> Any:
 
 def _start() -> subprocess.Popen[bytes]:
     path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | _ONE_THREAD | _REUSE_MEMORY | path,
+        env=inherited | _ONE_THREAD | _REUSE_MEMORY | path,
     )
 
 

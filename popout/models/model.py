@@ -34,7 +34,7 @@ class Model(ABC):
         """Compile now whatever the first image would have to wait for."""
 
     def predict(self, image: ImageLike) -> Prediction:
-        """Find the salient objects of one image.
+        """Find the salient objects of one image. One that is already cut out needs no model.
 
         Args:
             image: A path, a file's bytes, a PIL image, or a uint8 array in grey, RGB or RGBA.
@@ -43,6 +43,8 @@ class Model(ABC):
             UnreadableImageError: The file is broken, or too large.
         """
         photo = as_photo(image)
+        if photo.own_mask is not None:
+            return Prediction(photo, photo.own_mask, 1.0, is_exact=True)
         return Prediction.from_map(photo, self.saliency(photo))
 
 

@@ -8,9 +8,10 @@ from PIL import Image, ImageColor
 from popout.ops.arrays import Grey, Pixels
 from popout.ops.aspect import parse_aspect
 from popout.ops.geometry import Box, Layout, confidence
+from popout.ops.icc import colour_in_profile
 from popout.ops.image import resize
 from popout.ops.matting import cut_out, lay_over
-from popout.ops.photo import Photo, colour_in_profile
+from popout.ops.photo import Photo
 from popout.ops.png import encode_png
 
 
@@ -23,12 +24,15 @@ class Prediction:
         photo: The image.
         mask: Its saliency, at its own size.
         confidence: The mask's expected IoU.
+        is_exact: The mask has no noise, so it is kept even if all its parts are tiny.
     """
 
-    def __init__(self, photo: Photo, mask: Grey, confidence: float) -> None:
+    def __init__(self, photo: Photo, mask: Grey, confidence: float, is_exact: bool = False) -> None:
         self._photo = photo
         self._layout = Layout(mask)
-        self.mask: Grey = mask if self._layout.objects else np.zeros_like(mask)
+        if is_exact and not self._layout.objects:
+            self._layout = Layout(mask, speck=0)
+        self.mask: Grey = mask if is_exact or self._layout.objects else np.zeros_like(mask)
         """(height, width) uint8 saliency, all zero when the scene has no object."""
         self.height, self.width = mask.shape
         self.objects: list[Box] = self._layout.objects
@@ -117,9 +121,14 @@ class Prediction:
 
     def _cutout(self, background: str | None) -> tuple[Pixels, bytes | None]:
         pixels, profile = self._photo.colours()
-        rgba = cut_out(pixels, self.mask)
-        if self._photo.alpha is not None:
-            rgba[..., 3] = np.minimum(rgba[..., 3], self._photo.alpha)
+        alpha, own_mask = self._photo.alpha, self._photo.own_mask
+        if alpha is not None and own_mask is not None and np.array_equal(self.mask, own_mask):
+            rgba = np.dstack([pixels, alpha])
+            rgba[alpha == 0] = 0
+        else:
+            rgba = cut_out(pixels, self.mask)
+            if alpha is not None:
+                rgba[..., 3] = np.minimum(rgba[..., 3], alpha)
         if background is not None:
             red, green, blue, opacity = ImageColor.getcolor(background, "RGBA")  # type: ignore[misc]
             lay_over(rgba, (*colour_in_profile((red, green, blue), profile), opacity))

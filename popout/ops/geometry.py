@@ -38,9 +38,9 @@ class Box(NamedTuple):
 
 
 class Layout:
-    """Where the salient objects of a mask are."""
+    """Where the salient objects of a mask are. A part under the share `speck` is not one."""
 
-    def __init__(self, mask: Grey) -> None:
+    def __init__(self, mask: Grey, speck: float = _SPECK_OF_IMAGE) -> None:
         self.height, self.width = mask.shape
         grid = cv2.resize(mask, (min(self.width, _GRID), min(self.height, _GRID)))
         self._scale = self.width / grid.shape[1], self.height / grid.shape[0]
@@ -52,7 +52,7 @@ class Layout:
         labels, stats = _parts(salient[part])
         stats[:, :2] += (left, top)
         areas = stats[:, cv2.CC_STAT_AREA]
-        least = max(_SPECK_OF_IMAGE * grid.size, _SPECK_OF_LARGEST * areas.max(initial=0))
+        least = max(speck * grid.size, _SPECK_OF_LARGEST * areas.max(initial=0))
         kept = [index for index in np.argsort(-areas, kind="stable") if areas[index] >= least]
 
         self.objects: list[Box] = [

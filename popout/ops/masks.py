@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 
 from popout.ops.arrays import Grey
-from popout.ops.photo import Photo
+from popout.ops.decoders.base import named_failures
+from popout.ops.decoders.registry import open_image
 
 _MAX_LABELS = 32
 """An RGB image with more colours is a picture or a colour map, and not a set of labels."""
@@ -14,8 +15,9 @@ _TINT = 16
 
 def read_grey(data: bytes) -> Grey:
     """Read a saliency map or a true mask. One with transparency is read from its alpha."""
-    photo = Photo(data)
-    return _levels(photo) if photo.alpha is None or photo.alpha.min() == 255 else photo.alpha
+    frame, is_indexed = decode_levels(data)
+    alpha = _alpha(frame)
+    return _levels(frame, is_indexed) if alpha is None else alpha
 
 
 def read_correction(data: bytes) -> Grey:
@@ -24,32 +26,43 @@ def read_correction(data: bytes) -> Grey:
     What was erased from a black and white mask is background. Any other picture with
     transparency, such as a cut-out or a layer of one colour, is read from its alpha.
     """
-    photo = Photo(data)
-    levels, alpha = _levels(photo), photo.alpha
-    if alpha is None or alpha.min() == 255:
+    frame, is_indexed = decode_levels(data)
+    levels, alpha = _levels(frame, is_indexed), _alpha(frame)
+    if alpha is None:
         return levels
-    shown = np.asarray(photo.frame().convert("L"))[alpha > 127]
+    shown = np.asarray(frame.convert("L"))[alpha > 127]
     black, white = np.count_nonzero(shown < 8), np.count_nonzero(shown > 247)
     is_mask = black and white and black + white > shown.size / 2
     return np.minimum(levels, alpha) if is_mask else alpha
 
 
-def _levels(photo: Photo) -> Grey:
-    frame, stored = photo.frame(), photo.open()
-    if stored.mode.startswith("I") and 1 < (deep := np.asarray(stored)).max() <= 255:
-        return deep.clip(0).astype(np.uint8)  # Eight bits in a file of sixteen.
+def decode_levels(data: bytes) -> tuple[Image.Image, bool]:
+    """Decode a file without managing its colours, and tell whether it has a palette."""
+    decoder = open_image(data)
+    with named_failures():
+        raster = decoder.decode()
+        return raster.levels(), raster.is_indexed
+
+
+def _alpha(frame: Image.Image) -> Grey | None:
+    """Return the opacity, unless all is opaque."""
+    alpha = np.asarray(frame.getchannel("A")) if frame.has_transparency_data else None
+    return None if alpha is None or alpha.min() == 255 else alpha
+
+
+def _levels(frame: Image.Image, is_indexed: bool) -> Grey:
     grey = np.asarray(frame.convert("L"))
-    if frame.mode in ("RGB", "RGBA") and (objects := _labelled(frame, stored.mode)) is not None:
+    if frame.mode in ("RGB", "RGBA") and (objects := _labelled(frame, is_indexed)) is not None:
         return objects * np.uint8(255)
     # Labels stored as levels: 0 and 1, or a palette's 0, 1, 2 and so on.
-    is_labels = grey.max() == 1 or (stored.mode == "P" and grey.max() < _MAX_LABELS)
+    is_labels = grey.max() == 1 or (is_indexed and grey.max() < _MAX_LABELS)
     return (grey > 0) * np.uint8(255) if is_labels else grey
 
 
-def _labelled(frame: Image.Image, mode: str) -> Grey | None:
+def _labelled(frame: Image.Image, is_indexed: bool) -> Grey | None:
     """Find the objects of a mask that gives each a colour, as annotation tools export it."""
     rgb = frame.convert("RGB")
-    found = rgb.getcolors(256 if mode == "P" else _MAX_LABELS) or []
+    found = rgb.getcolors(256 if is_indexed else _MAX_LABELS) or []
     colours = np.array([colour for _, colour in found], int).reshape(-1, 3)
     is_grey = np.ptp(colours, axis=1) <= _TINT
     if len(colours) < 2 or is_grey.all() or np.count_nonzero(is_grey) > 2:

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import io
 import os
 import zlib
 from collections import defaultdict
@@ -13,13 +12,10 @@ import jinja2
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from PIL import Image
 
 from popout.errors import PopoutError
-from popout.ops.arrays import Pixels
-from popout.ops.image import shrink_to
-from popout.ops.masks import read_correction
-from popout.ops.photo import Photo
+from popout.executors.cores import available_cores
+from popout.executors.sandbox import SandboxPool
 from popout.outputs.base import Row
 from popout.pipelines.status import survey
 from popout.sources.base import Input
@@ -33,6 +29,7 @@ from popout.store.schema import FAILED, OK
 
 _SAMPLE, _LEAST_CONFIDENT, _EXAMPLES, _CAUSES = 36, 18, 8, 20
 _THUMBNAIL = 360
+_TIMEOUT_S = 30
 
 
 @dataclass
@@ -104,9 +101,12 @@ def _pictures(
     rows = sorted(rows, key=lambda row: (row["origin"], row["origin_offset"] or 0))
     reader = None
     with contextlib.suppress(PopoutError), storage_errors("read the source"):
-        reader = Reader(open_source(source, columns))
+        place = Location.of(source)
+        reader = Reader(open_source(place, place.details(), columns))
+    setup = "popout.processor.thumbnail:thumbnailer", (_THUMBNAIL, _TIMEOUT_S)
+    sandboxes = SandboxPool(min(available_cores(), 4), *setup)
 
-    def photo(row: Row) -> Pixels | None:
+    def photo(row: Row) -> bytes | None:
         item = Input(
             row["path"],
             row["input_size"],
@@ -114,28 +114,23 @@ def _pictures(
             os.fsencode(row["origin"]),
             row["origin_offset"],
         )
-        data = reader.read(item) if reader else None
-        return Photo(data).preview(_THUMBNAIL) if data else None
+        return reader.read(item) if reader else None
 
-    def mask(row: Row) -> Pixels | None:
-        data = row["mask_png"] or (row["mask"] and (folder.root / row["mask"]).read())
-        return read_correction(data) if data else None
+    def mask(row: Row) -> bytes | None:
+        return row["mask_png"] or ((folder.root / row["mask"]).read() if row["mask"] else None)
 
     def both(row: Row) -> dict[str, str | None]:
         urls: dict[str, str | None] = {"photo": None, "mask": None}
         for name, layer in (("photo", photo), ("mask", mask)):
             with contextlib.suppress(PopoutError), storage_errors("read a picture"):
-                urls[name] = None if (pixels := layer(row)) is None else _data_url(pixels)
+                if data := layer(row):
+                    picture = sandboxes.call((data, name == "mask"), _TIMEOUT_S)
+                    urls[name] = "data:image/webp;base64," + base64.b64encode(picture).decode()
         return urls
 
     try:
         return dict(zip((row["path"] for row in rows), prefetch(both, rows, ahead=4), strict=True))
     finally:
+        sandboxes.close()
         if reader:
             reader.close()
-
-
-def _data_url(pixels: Pixels) -> str:
-    file = io.BytesIO()
-    Image.fromarray(shrink_to(pixels, _THUMBNAIL)).save(file, "WEBP", quality=75, method=1)
-    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()

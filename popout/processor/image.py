@@ -6,7 +6,7 @@ from PIL import AvifImagePlugin
 from popout.backends.base import Backend, Network
 from popout.backends.registry import open_backend
 from popout.errors import UnreadableImageError, UnusableMaskError
-from popout.executors.sandbox import call_parent, set_deadline
+from popout.executors.sandbox import call_parent
 from popout.models.model import as_photo
 from popout.models.prediction import Prediction
 from popout.models.registry import ModelFolder
@@ -15,6 +15,7 @@ from popout.ops.geometry import confidence
 from popout.ops.masks import read_correction
 from popout.ops.photo import Photo
 from popout.outputs.base import Row
+from popout.processor.limits import within_limits
 from popout.processor.pool import Request, Result
 
 
@@ -40,24 +41,19 @@ class ImageProcessor:
         self._timeout = timeout
 
     def __call__(self, request: Request) -> Result:
-        try:
-            found = self._predict(request)
-            row: Row = found.as_row() | {"crops": []}
-            files = {name: output.render(found, row) for name, output in request.outputs.items()}
-        except (MemoryError, cv2.error) as error:
-            if isinstance(error, cv2.error) and error.code != cv2.Error.StsNoMem:
-                raise
-            raise UnreadableImageError("crashed: it needs more memory than there is") from error
-        return Result(row, {name: file for name, file in files.items() if file})
-
-    def _predict(self, request: Request) -> Prediction:
         image = request.image
         try:
             photo = Photo(image, request.name) if isinstance(image, bytes) else as_photo(image)
         except (TypeError, ValueError) as error:
             raise UnreadableImageError(f"not a readable image: {error}") from error
-        width, height = request.size or (0, 0)
-        set_deadline(self._timeout * (1 + (width * height or photo.stated_pixels()) / 20e6))
+        needs_pixels = any(output.needs_pixels for output in request.outputs.values())
+        with within_limits(request.size or photo, self._timeout, needs_pixels):
+            found = self._predict(photo, request)
+            row: Row = found.as_row() | {"crops": []}
+            files = {name: output.render(found, row) for name, output in request.outputs.items()}
+        return Result(row, {name: file for name, file in files.items() if file})
+
+    def _predict(self, photo: Photo, request: Request) -> Prediction:
         if request.mask is None:
             return self._model.predict(photo)
         size = request.size or photo.size
@@ -68,4 +64,6 @@ class ImageProcessor:
         if mask.shape[::-1] != size:
             raise UnusableMaskError("it is {}x{}, not {}x{}".format(*mask.shape[::-1], *size))
         known = request.confidence
-        return Prediction(photo, mask, confidence(mask) if known is None else known)
+        if known is None:
+            return Prediction(photo, mask, confidence(mask))
+        return Prediction(photo, mask, known, is_exact=True)

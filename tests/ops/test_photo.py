@@ -1,6 +1,5 @@
 import io
 import struct
-import zlib
 
 import numpy as np
 import pillow_heif
@@ -11,7 +10,7 @@ import popout
 from popout.errors import UnreadableImageError
 from popout.ops.masks import read_grey
 from popout.ops.photo import Photo
-from tests.support.photos import decode, encode, iou, jpeg, photo
+from tests.support.photos import decode, encode, iou, jpeg, photo, png_that_claims
 from tests.support.profiles import SWAPPED, swap_red_and_blue
 
 T = Image.Transpose
@@ -134,12 +133,6 @@ def test_hidden_colours_of_transparent_pixels_do_not_show():
     np.testing.assert_array_equal(image.alpha, pixels[..., 3])
 
 
-def png_that_claims(width, height):
-    data = encode(photo(), "PNG")
-    header = b"IHDR" + struct.pack(">II", width, height) + data[24:29]
-    return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
-
-
 def dng():
     tags = TiffImagePlugin.ImageFileDirectory_v2()
     tags[50706] = b"\1\4\0\0"
@@ -159,7 +152,9 @@ def dng():
         (lambda: encode(photo(), "WEBP")[:2000], "a.webp", "corrupt|truncated"),
         (lambda: save(photo(), "HEIF")[:2000], "a.heic", "corrupt|truncated"),
         (lambda: encode(photo(), "PNG").replace(b"IDATx", b"IDAT?"), "a.png", "corrupt"),
-        (lambda: encode(photo(), "EPS"), "a.jpg", "not a readable image"),
+        (lambda: encode(photo(), "EPS"), "a.jpg", "unsupported format: EPS"),
+        (lambda: b'<?xml version="1.0"?>\n<svg/>', "a.png", "unsupported format: SVG"),
+        (lambda: encode(photo(), "QOI"), "a.png", "unsupported format: QOI"),
         (lambda: png_that_claims(25_000, 25_000), "a.png", "too large"),
         (lambda: png_that_claims(100_000, 100_000), "a.png", "too large"),
         (lambda: encode(photo(), "TIFF"), "a.NEF", "camera RAW: NEF"),
@@ -212,6 +207,6 @@ def test_a_profile_tag_that_holds_a_number_is_ignored():
 
 
 def test_a_bug_beside_the_decoder_is_not_a_corrupt_file(monkeypatch):
-    monkeypatch.delattr("popout.ops.photo._eight_bits")
+    monkeypatch.delattr("popout.ops.raster._eight_bits")
     with pytest.raises(NameError):
         Photo(encode(photo())).preview(64)

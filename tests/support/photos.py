@@ -2,6 +2,8 @@
 
 import functools
 import io
+import struct
+import zlib
 
 import numpy as np
 import skimage.data
@@ -26,6 +28,12 @@ def encode(image, kind="JPEG", **options):
 
 def jpeg(number=0):
     return encode(photo(number), quality=90)
+
+
+def png_that_claims(width, height):
+    data = encode(photo(), "PNG")
+    header = b"IHDR" + struct.pack(">II", width, height) + data[24:29]
+    return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
 
 
 def painted(box=(270, 20, 310, 60), size=(320, 240)):

@@ -99,7 +99,6 @@ def test_ctrl_c_stops_with_results_and_blames_no_image(s3, bucket, disk, engine,
     ):
         wait_for(lambda: held.is_set() and names(out / ".state/journal"))
         send(process.pid, number)
-        held.release()
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 130
     assert [line for line in errors.splitlines() if "images" not in line] == [
@@ -162,3 +161,22 @@ def test_a_bug_stops_the_run_with_its_traceback_and_blames_no_image(disk, engine
     assert "in _buggy_preview" in ended.stderr
     assert "KeyError: 'our own bug'" in ended.stderr
     assert (run(source, out).ok, popout.status(str(out)).failed) == (3, 0)
+
+
+def test_decoders_get_no_credentials(disk):
+    (fill(disk / "in", 1) / "a.jpg").write(encode(photo(), comment="poison: spy"))
+    env = poisoned() | {"AWS_SECRET_ACCESS_KEY": "hush"}
+    assert command("run", disk / "in", disk / "out", env=env).returncode == 0
+    assert results(disk / "out")["a.jpg"]["error"] == "spied: None"
+
+
+def test_names_cannot_command_the_terminal(disk):
+    name = "a\x1b]0;title\x07\x9b2J\rb\u202e"
+    source, out = fill(disk / name, 1), disk / f"{name}-out"
+    (source / f"{name}.jpg").write(encode(photo()))
+    ended = [command("run", source, out, "--verbose")]
+    (out / results(out)[f"{name}.jpg"]["mask"]).write(b"not a mask")
+    ended += [command("run", source, out), command("status", out), command("run", out / name, out)]
+    for printed in (process.stdout + process.stderr for process in ended):
+        assert r"a\x1b]0;title\x07\x9b2J\rb\u202e" in printed
+        assert printed.replace("\n", "").isprintable()

@@ -1,16 +1,21 @@
-"""On PYTHONPATH, this makes a sandbox crash, hang or raise on JPEG files whose comment says so."""
+"""On PYTHONPATH, this makes a sandbox crash, hang, spy or raise on JPEGs whose comment says so."""
 
 import ctypes
+import os
 import sys
 
 if "popout.executors.sandbox" in sys.orig_argv:
     import simplejpeg
+
+    from popout.errors import UnreadableImageError
 
     _decode = simplejpeg.decode_jpeg
 
     def _poisoned_decode(data, *arguments, **options):
         if b"poison: crash" in data:
             ctypes.string_at(0)
+        if b"poison: spy" in data:
+            raise UnreadableImageError(f"spied: {os.environ.get('AWS_SECRET_ACCESS_KEY')}")
         while b"poison: hang" in data:
             ctypes.PyDLL(None).sleep(1000)  # In C, and holding the interpreter's lock.
         return _decode(data, *arguments, **options)

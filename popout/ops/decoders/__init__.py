@@ -1,0 +1,1 @@
+"""One decoder for each image format. `ops/formats.py` says which reads what."""
