@@ -5,6 +5,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from popout.errors import harmless
+
+
+def one_line(name: str) -> str:
+    """Spell a name for a terminal."""
+    return harmless(name).replace("\n", "\\n")
+
 
 def print_line(line: str) -> None:
     """Print a line on standard error."""
@@ -17,7 +24,7 @@ class _Forwarder(logging.Handler):
         self._write = write
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._write(record.getMessage())
+        self._write(harmless(record.getMessage()))
 
 
 @contextmanager
@@ -46,4 +53,4 @@ def forward_logs(write: Callable[[str], None] | None, verbose: bool = False) -> 
 def some_of(names: list[str], limit: int = 10) -> str:
     """Join the first few names for a message, and count the rest."""
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
+    return ", ".join(map(one_line, names[:limit])) + rest

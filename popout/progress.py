@@ -2,12 +2,16 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from popout.logs import print_line
 
+Item = TypeVar("Item")
+
 _LOG_INTERVAL_S = 10.0
+_QUIET_S = 2.0
 
 
 def duration(seconds: float) -> str:
@@ -15,6 +19,20 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def counted(items: Iterable[Item], what: str, shown: bool = True) -> Iterator[Item]:
+    """Yield the items, and show their number once that has taken more than a moment."""
+    in_place, due, line = sys.stderr.isatty(), time.monotonic() + _QUIET_S, ""
+    try:
+        for number, item in enumerate(items, start=1):
+            if shown and (now := time.monotonic()) > due:
+                line, due = f"{number:,} {what}", now + (0.25 if in_place else _LOG_INTERVAL_S / 2)
+                print(line, end="\r" if in_place else "\n", file=sys.stderr, flush=True)
+            yield item
+    finally:
+        if line and in_place:
+            print(" " * len(line), end="\r", file=sys.stderr, flush=True)
 
 
 @contextmanager

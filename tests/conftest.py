@@ -1,8 +1,6 @@
 import functools
-import http.server
 import os
-import re
-import threading
+import socket
 import uuid
 from pathlib import Path
 from unittest.mock import Mock
@@ -12,8 +10,8 @@ from hypothesis import settings
 
 from popout.processor.pool import ProcessorPool
 from popout.storage.location import Location
-from tests.support.photos import jpeg
 from tests.support.s3 import FaultyS3
+from tests.support.web import Site
 
 # Tests reach nothing but loopback: no model hub, no cloud metadata, nobody's real bucket.
 for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
@@ -39,6 +37,14 @@ def data():
     if not os.environ.get("POPOUT_TEST_DATA"):
         pytest.skip("POPOUT_TEST_DATA is not set")
     return Path(os.environ["POPOUT_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cases(data):
+    """Files that are hard to read, in a folder beside the data."""
+    if not (data.parent / "cases").is_dir():
+        pytest.skip("there is no folder `cases` beside POPOUT_TEST_DATA")
+    return data.parent / "cases"
 
 
 @pytest.fixture(scope="session")
@@ -96,26 +102,18 @@ def place(request):
 
 
 @pytest.fixture
-def web():
-    """A server of photos. The last `=DIGITS` of a query chooses which."""
+def site():
+    with Site() as server:
+        yield server
 
-    class Handler(http.server.BaseHTTPRequestHandler):
-        busy = 2
 
-        def do_GET(self):
-            status = {"/gone.jpg": 404, "/private.jpg": 403}.get(self.path, 200)
-            if self.path == "/busy.jpg" and Handler.busy:
-                status, Handler.busy = 429, Handler.busy - 1
-            if self.path.startswith("/signed") and "hush" not in self.path:
-                status = 403
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(jpeg(int([1, *re.findall(r"=(\d+)(?:&|$)", self.path)][-1])))
+@pytest.fixture
+def web(site):
+    return site.url
 
-        def log_message(self, *arguments):
-            pass
 
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+@pytest.fixture
+def dead_host():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unheard.getsockname()[1]}"

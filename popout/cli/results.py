@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import popout
+from popout.logs import one_line
 from popout.progress import duration
 
 _NAMED = 10
@@ -22,7 +23,9 @@ def status(
     if as_json:
         print(json.dumps(dataclasses.asdict(state), indent=2))
         return
-    print(f"{state.state.capitalize()}: {state.source}, with model {state.model}")
+    print(
+        f"{state.state.capitalize()}: {one_line(state.source)}, with model {one_line(state.model)}"
+    )
     print(
         f"{state.ok:,} ok ({state.without_object:,} without an object), "
         f"{describe_failures(state.failures)}."
@@ -44,7 +47,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML page to look through."""
-    print(popout.report(out, page))
+    print(one_line(popout.report(out, page)))
 
 
 def print_corrections(corrected: int, unusable: list[str]) -> None:
@@ -53,11 +56,11 @@ def print_corrections(corrected: int, unusable: list[str]) -> None:
     if unusable:
         print(f"{len(unusable):,} of your masks cannot be used:")
         for line in unusable[:_NAMED]:
-            print(f"  {line}")
+            print(f"  {one_line(line)}")
         if len(unusable) > _NAMED:
             print("  `popout status OUT --json` lists the rest.")
 
 
 def describe_failures(failures: dict[str, int]) -> str:
-    causes = ", ".join(f"{count:,} {cause}" for cause, count in failures.items())
+    causes = ", ".join(f"{count:,} {one_line(cause)}" for cause, count in failures.items())
     return f"{sum(failures.values()):,} failed" + (f" ({causes})" if causes else "")

@@ -1,17 +1,20 @@
 """`popout run` and `popout demo`."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Context, Option
 
 import popout
+from popout.cli.interrupts import prompt_interrupts
 from popout.cli.options import Address, Device, Verbose
 from popout.cli.results import describe_failures, print_corrections
+from popout.logs import one_line
 from popout.progress import duration
 
 if TYPE_CHECKING:
     from popout.pipelines.run.summary import Summary
+
+_CONTINUES = "The same command continues."
 
 
 def run(
@@ -50,6 +53,15 @@ def run(
     key_column: Annotated[
         str | None, Option(metavar="NAME", help="A column to carry into `key`.")
     ] = None,
+    member: Annotated[
+        str | None, Option(metavar="SUFFIX", help="The images in an archive, such as jpg.")
+    ] = None,
+    user_agent: Annotated[
+        str | None, Option(metavar="TEXT", help="What to tell web servers. [default: popout/...]")
+    ] = None,
+    host_requests: Annotated[
+        int | None, Option(metavar="N", help="The most requests at once to one host. [default: 64]")
+    ] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Cores to use. [default: all]")] = None,
     engine: Annotated[
         Literal["auto", "ray", "local"], Option(help="auto starts Ray when the job repays it.")
@@ -84,16 +96,9 @@ def run(
     The same command again continues where it stopped.
     """
     context.params.update(write=write or "mask", crop=crop or ())
-    try:
+    again = "Run it again without --overwrite to continue." if overwrite else _CONTINUES
+    with prompt_interrupts(f"interrupted. {again}"):
         summary = popout.run(**context.params)
-    except KeyboardInterrupt:
-        again = (
-            "Run it again without --overwrite to continue."
-            if overwrite
-            else "The same command continues."
-        )
-        print(f"interrupted. {again}", file=sys.stderr)
-        raise
     _print_summary(summary, pruned=prune)
 
 
@@ -105,7 +110,7 @@ def demo(
 
     summary, page = demo(out)
     _print_summary(summary, pruned=False)
-    print(f"Report:  {page}")
+    print(f"Report:  {one_line(page)}")
 
 
 def _print_summary(summary: "Summary", pruned: bool) -> None:
@@ -122,7 +127,7 @@ def _print_summary(summary: "Summary", pruned: bool) -> None:
         print(f"Nothing to do: all {earlier:,} already done.")
     print_corrections(summary.corrected, summary.unusable_corrections)
     if summary.set_aside:
-        where = f"{summary.out}/set-aside"
+        where = f"{one_line(summary.out)}/set-aside"
         print(f"{summary.set_aside:,} of your masks moved to {where}: their photos have changed.")
     if summary.diverted:
         print(f"{summary.diverted:,} written under other names: files of yours were in the way.")
@@ -135,4 +140,4 @@ def _print_summary(summary: "Summary", pruned: bool) -> None:
             else "their rows and files stay until --prune"
         )
         print(f"{summary.vanished:,} vanished from the source: {fate}.")
-    print(f"Results: {summary.out}")
+    print(f"Results: {one_line(summary.out)}")

@@ -47,11 +47,14 @@ class ActorPool:
         """The fewest seconds between one actor's shards, or its journal files."""
         return self.requested / _FILES_PER_S
 
-    def shard_seconds(self, seconds: float) -> float:
-        """Choose one core's work in a shard. Short ones end together; long ones cost less."""
+    def shard_seconds(self, seconds: float, wait: float = 0) -> float:
+        """Choose one core's work in a shard. Short ones end together; long ones cost less.
+
+        `wait` is how long a shard's last input may keep its actor idle.
+        """
         speed = _speed(self.gpu, self.cores)
         each = seconds / speed / self.requested
-        return speed * max(min(each / 32, 15), 0.5, self.min_interval_s)
+        return speed * max(min(each / 32, 15), 0.5, self.min_interval_s, min(each, 10 * wait))
 
     def map(
         self, start: Callable[[], Callable[[str], Result]], shards: list[str]

@@ -15,9 +15,11 @@ from popout.outputs.registry import requested_outputs
 from popout.processor.pool import ProcessorPool, Request
 from popout.sources.base import printable
 from popout.sources.columns import Columns
+from popout.sources.http.options import DownloadOptions
 from popout.sources.manifest import ManifestSource
 from popout.sources.reader import Reader
 from popout.storage.location import Location, prefetch, storage_errors
+from popout.storage.urls import USER_AGENT
 from popout.store.schema import FAILED, OK, RESULTS
 
 _USUAL_COLUMNS = ("image", "bytes", "path")
@@ -41,6 +43,7 @@ class Predictor:
         device: "cpu", "cuda", or "auto" to take a usable GPU if one is there.
         workers: How many cores to use. Give Ray the same number as `num_cpus`.
         timeout: Seconds for one image, and as many again for each 20 megapixels.
+        user_agent: What to tell web servers in place of popout's name and version.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class Predictor:
         device: Device = "cpu",
         workers: int = 1,
         timeout: float = 30,
+        user_agent: str | None = None,
     ) -> None:
         if workers < 1 or timeout <= 0:
             raise PopoutError("workers and timeout must be above zero.")
@@ -60,6 +64,10 @@ class Predictor:
         self._pool = ProcessorPool(folder, workers, uses_local_gpu(device, folder), timeout)
         weakref.finalize(self, self._pool.close)
         self._pool.start_first()
+        self._source = ManifestSource(Location.of("."), Columns())
+        downloads = DownloadOptions(timeout, user_agent or USER_AGENT)
+        self._reader = Reader(self._source, options=downloads)
+        weakref.finalize(self, self._reader.close)
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Return the batch with the added columns.
@@ -88,18 +96,16 @@ class Predictor:
             if isinstance(image, dict):  # Hugging Face's struct.
                 image = image["bytes"] or image["path"]
             if isinstance(image, str | os.PathLike):
-                name, image = _read(os.fspath(image))
+                name, image = self._read(os.fspath(image))
             request = Request(b"" if image is None else image, name, self._outputs)
             return self._pool(request).row | {"status": OK}
         except UnreadableImageError as error:
             return {"status": FAILED, "error": printable(str(error))}
 
-
-def _read(entry: str) -> tuple[str, bytes | None]:
-    """Read a path or URL as a manifest's entry is read. Returns its name and its bytes."""
-    if not entry:
-        raise UnreadableImageError("missing: the path is empty")
-    source = ManifestSource(Location.of("."), Columns())
-    with storage_errors("read an image"):
-        item = source.look_up(entry)
-        return item.name, Reader(source).read(item)
+    def _read(self, entry: str) -> tuple[str, bytes | None]:
+        """Read a path or URL as a manifest's entry is read. Returns its name and its bytes."""
+        if not entry:
+            raise UnreadableImageError("missing: the path is empty")
+        with storage_errors("read an image"):
+            item = self._source.look_up(entry)
+            return item.name, self._reader.read(item)

@@ -1,6 +1,8 @@
 """The interfaces of a source and of a container, and the inputs that they list."""
 
+import errno
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -44,6 +46,25 @@ class RefusedError(UnreadableImageError):
     """An object could not be had. That is its own fault, unless nothing else can be had either."""
 
 
+class HostError(UnreadableImageError):
+    """A URL's own host has failed it, or may not be asked. That says nothing of the source."""
+
+
+class BytesInFlight:
+    """Counts the bytes of the inputs that a worker has read, or will, and has not finished."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._held, self._lock = limit, 0, threading.Lock()
+
+    def add(self, size: int) -> None:
+        with self._lock:
+            self._held += size
+
+    def has_room(self, coming: int = 0) -> bool:
+        """Tell whether to take on more, besides the bytes that are already `coming`."""
+        return self._held + coming < self._limit
+
+
 @dataclass(frozen=True)
 class ListingContext:
     """What a source needs of the run in order to list itself."""
@@ -65,6 +86,8 @@ class Source(ABC):
     columns: Columns
     file: File | None = None
     """The file in that folder which SOURCE names, if it names one."""
+    is_public: bool = False
+    """It is a list from a public web host, which may therefore name no private one."""
 
     @classmethod
     @abstractmethod
@@ -86,6 +109,10 @@ class Source(ABC):
     def is_local(self) -> bool:
         """Whether every input is on this machine's disks, where few requests keep the cores fed."""
         return self.root.is_local
+
+    def web_address(self, origin: bytes) -> str | None:
+        """Give the URL from which an input is downloaded, if it is not read from a storage."""
+        return None
 
     def read(self, origin: bytes, limit: int | None = None) -> bytes:
         """Read an input that is a file of its own, or its first `limit` bytes."""
@@ -137,6 +164,25 @@ def access_cause(error: OSError) -> str:
     if "InvalidObjectState" in str(error.__cause__):
         return "archived: restore it from cold storage, then pass --retry-failed"
     return "forbidden"
+
+
+def own_fault(error: Exception) -> str | None:
+    """Say why one object cannot be had, if the error is not its whole storage's."""
+    if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
+        return "missing"
+    if isinstance(error, PermissionError):
+        return access_cause(error)
+    number = getattr(error, "errno", None)
+    is_invalid = isinstance(error, ValueError) or type(error).__name__ == "ParamValidationError"
+    if is_invalid or number == errno.EINVAL:
+        return "missing: it is not a valid name"
+    if number == errno.ELOOP:
+        return "missing: it is a loop of links"
+    if number == errno.ENAMETOOLONG:
+        return "missing: its name is too long"
+    # s3fs gives the same number to any failure of a server, with that as the cause.
+    is_disks = number == errno.EIO and not error.__cause__
+    return "unreadable: the disk reports an error" if is_disks else None
 
 
 def printable(name: str) -> str:

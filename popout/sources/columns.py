@@ -25,6 +25,14 @@ class Columns:
     key: str | None = None
     name: str | None = None
     """The key column of an OUT's first run. It goes on naming the images in Parquet files."""
+    member: str | None = None
+    """Which of an archive's members are the images, by all that follows a name's first dot."""
+
+    def takes(self, member: str) -> bool:
+        """Tell whether a member of an archive has one of the chosen suffixes."""
+        suffix = member.rpartition("/")[2].partition(".")[2].lower()
+        chosen = (self.member or "").lower().split(",")
+        return not self.member or suffix in [it.strip(" .*") for it in chosen]
 
     def image_among(self, names: Sequence[str], usual: Sequence[str], table: str) -> str | None:
         """Find the column of images that the user named, or else the one with a `usual` name."""

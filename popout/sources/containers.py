@@ -55,7 +55,10 @@ def list_members(
     indexed = prefetch(lambda file: _index(source, file, indexes), files, ahead=4)
     for file, (members, problem) in zip(files, indexed, strict=True):
         prefix, origin = (printable(file.path) + "/") * prefixed, os.fsencode(file.path)
-        yield from (_as_input(member, prefix, origin) for member in members)
+        has_files = container_type(source.name_of(file.path)) is not Parquet
+        for member in members:
+            is_chosen = not has_files or source.columns.takes(member.name)
+            yield _as_input(member, prefix, origin) if is_chosen else None
         if problem:
             name = source.name_of(file.path)
             yield Input(name, file.size, None, origin, unavailable="unlisted", problem=problem)
@@ -65,10 +68,11 @@ def list_members(
 
 def _as_input(member: Member, prefix: str, origin: bytes) -> Input | None:
     name, size, checksum, offset, key, is_image = member
+    is_image = formats.has_image_suffix(name) or is_image
     is_other = is_image is False or (not is_image and formats.is_sidecar(name, size))
     if is_other or formats.is_clutter(name):
         return None
-    path, sniff = prefix + printable(name), not (is_image or formats.has_image_suffix(name))
+    path, sniff = prefix + printable(name), not is_image
     return Input(path, size, f"{checksum:08x}", origin, offset, key and printable(key), sniff)
 
 

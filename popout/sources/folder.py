@@ -15,6 +15,7 @@ from popout.sources.base import Input, ListingContext, Source, printable
 from popout.sources.columns import Columns
 from popout.sources.containers import container_type, list_members
 from popout.storage.location import File, Location
+from popout.storage.urls import without_query
 
 _BRACES = re.compile(r"\{[^{}]*(\.\.|,)[^{}]*\}")
 
@@ -28,11 +29,14 @@ class FolderSource(Source):
         """Open a folder. A name is a pattern only if nothing has that very name."""
         if place.exists():
             return cls(place.resolved(), columns)
+        if without_query(place.path) != place.path:
+            return None
         root = place
         while glob.has_magic(root.path) or _BRACES.search(root.path):
             root = root.parent
             if root.path and root.exists():
-                return cls(root.resolved(), columns, None, place.path[len(root.path) :].lstrip("/"))
+                pattern = place.path[len(root.path) :].lstrip("/")
+                return cls(root.resolved(), columns, pattern=pattern)
         return None
 
     def __str__(self) -> str:
@@ -41,12 +45,13 @@ class FolderSource(Source):
     def inputs(self, context: ListingContext) -> Iterator[Input | None]:
         containers = []
         for file in self._matches(self.pattern) if self.pattern else self.root.files():
-            path, size, version, unavailable = file
+            path, size, version, unavailable, problem = file
             if context.is_output(path):
                 continue
             name, origin = printable(path), os.fsencode(path)
+            problem = problem and f"out of reach: {problem.lower()}"
             if path.endswith("/"):
-                problem = "forbidden: the folder cannot be listed"
+                problem = problem or "forbidden: the folder cannot be listed"
                 yield Input(name, None, None, origin, unavailable="unlisted", problem=problem)
             elif formats.is_clutter(path) or formats.is_sidecar(path, size or 0):
                 yield None
@@ -54,7 +59,7 @@ class FolderSource(Source):
                 containers.append(file)
             else:
                 sniff = not formats.has_image_suffix(path)
-                yield Input(name, size, version, origin, None, None, sniff, unavailable)
+                yield Input(name, size, version, origin, None, None, sniff, unavailable, problem)
         yield from list_members(self, containers, context, prefixed=True)
 
     def _matches(self, pattern: str) -> Iterator[File]:

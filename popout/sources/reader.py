@@ -1,17 +1,31 @@
 """Reading inputs, and telling one bad object from a source that has failed."""
 
-import errno
 import os
+import threading
 import zlib
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
-from popout.errors import StorageError, UnreadableImageError
+from popout.errors import PopoutError, StorageError, UnreadableImageError
 from popout.ops import formats
-from popout.sources.base import Container, Input, RefusedError, Source, access_cause
+from popout.sources.base import (
+    BytesInFlight,
+    Container,
+    HostError,
+    Input,
+    RefusedError,
+    Source,
+    own_fault,
+)
 from popout.sources.containers import damage_cause, is_damage, open_container
+from popout.sources.http.options import DownloadOptions
+
+if TYPE_CHECKING:
+    from popout.sources.http.downloader import Downloader
+
+_STORAGE_PROBES = 32
 
 
 class Reader:
@@ -21,29 +35,64 @@ class Reader:
     Without them, every refusal is the object's own.
     """
 
-    def __init__(self, source: Source, health_probes: Sequence[Input] = ()) -> None:
-        self._source, self._health_probes = source, health_probes
+    def __init__(
+        self,
+        source: Source,
+        health_probes: Sequence[Input] = (),
+        options: DownloadOptions | None = None,
+        in_flight: BytesInFlight | None = None,
+    ) -> None:
+        self._source, self._options = source, options or DownloadOptions()
+        self._in_flight = in_flight or BytesInFlight(2**27)
+        urls = [source.web_address(probe.origin) for probe in health_probes]
+        self._web_probes = list(filter(None, urls))
+        stored = [probe for probe, url in zip(health_probes, urls, strict=True) if not url]
+        # Among web addresses, an entry that is no file is a mistake and not a sign of an outage.
+        stored = [probe for probe in stored if probe.size or not self._web_probes]
+        self._health_probes = stored[:_STORAGE_PROBES]
         self._recent: deque[Input] = deque(maxlen=4)
         self._container: tuple[bytes, Container] | None = None
         self._in_order = ThreadPoolExecutor(1)
+        self._downloader: Downloader | None = None
+        self._starting, self._is_closed = threading.Lock(), False
 
-    def begin(self, item: Input) -> Callable[[], bytes | None]:
-        """Return a function that gives the bytes, or None for a file that is not an image.
+    def begin(self, item: Input) -> Future[bytes] | Future[bytes | None] | None:
+        """Start to read an input that needs no thread of the caller's. Any other gives None.
 
-        It raises `UnreadableImageError` for this input's own faults. Members of containers are read
-        in the order of these calls, since a compressed stream cannot go back.
+        Members of containers are read in the order of these calls, since a compressed stream
+        cannot go back.
         """
-        read = partial(self._read, item)
-        return read if item.offset is None else self._in_order.submit(read).result
+        if not item.problem and (url := self._source.web_address(item.origin)):
+            return self._download(url)
+        return None if item.offset is None else self._in_order.submit(self._read, item)
 
     def read(self, item: Input) -> bytes | None:
-        """Read an input now, as the function from `begin` does."""
-        return self.begin(item)()
+        """Give an input's bytes, or None for a file that is not an image.
+
+        Raises `UnreadableImageError` for the input's own faults.
+        """
+        return begun.result() if (begun := self.begin(item)) else self._read(item)
 
     def close(self) -> None:
-        self._in_order.shutdown(cancel_futures=True)
-        if self._container:
-            self._container[1].file.close()
+        """Abandon what is being read."""
+        with self._starting:
+            downloader, self._downloader, self._is_closed = self._downloader, None, True
+        if downloader:
+            downloader.close()
+        self._in_order.shutdown(wait=False, cancel_futures=True)
+        self._container = None  # Its file closes once no thread is reading it.
+
+    def _download(self, url: str) -> Future[bytes]:
+        with self._starting:
+            if self._is_closed:
+                raise PopoutError("the run has stopped.")
+            if not self._downloader:
+                from popout.sources.http.downloader import Downloader
+
+                self._downloader = Downloader(
+                    self._options, self._in_flight, self._web_probes, self._source.is_public
+                )
+            return self._downloader.begin(url)
 
     def _read(self, item: Input) -> bytes | None:
         if item.problem:
@@ -65,7 +114,7 @@ class Reader:
     def _answers(self, probe: Input) -> bool:
         try:
             self._fetch(probe._replace(offset=None), 1)
-        except RefusedError:
+        except (RefusedError, HostError):
             return False
         return True
 
@@ -86,13 +135,9 @@ class Reader:
             if item.offset is not None:
                 return self._member(item, item.offset, limit)
             return self._source.read(item.origin, limit)
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
-            raise RefusedError(access_cause(error)) from error
-        except ValueError as error:
-            raise RefusedError("missing: it is not a valid name") from error
-        except OSError as error:
-            if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
-                raise RefusedError(f"missing: {error.strerror}") from error
+        except Exception as error:
+            if cause := own_fault(error):
+                raise RefusedError(cause) from error
             raise
 
     def _member(self, item: Input, offset: int, limit: int | None) -> bytes:

@@ -30,7 +30,7 @@ class Tar(Container):
                 checksum = zlib.crc32(head)
                 while block := stream.read(2**20):
                     checksum = zlib.crc32(block, checksum)
-                is_image = formats.has_image_suffix(name) or formats.starts_as_image(head)
+                is_image = formats.starts_as_image(head)
                 seen[info.name] = Member(name, info.size, checksum, info.offset_data, key, is_image)
                 yield seen[info.name]
         # tarfile takes a cut or damaged header for the end. The true end is a block of zeros.

@@ -1,6 +1,7 @@
 """Files and folders behind any fsspec URL. Local disk and S3 run the same code."""
 
 import contextlib
+import errno
 import json
 import os
 import posixpath
@@ -16,7 +17,8 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from popout.errors import PopoutError, StorageError
-from popout.storage.urls import without_secrets
+from popout.storage.addresses import ForbiddenAddressError
+from popout.storage.urls import USER_AGENT, is_web, without_query, without_secrets
 
 Url = str | os.PathLike[str]
 Item = TypeVar("Item")
@@ -41,7 +43,9 @@ class File(NamedTuple):
     size: int | None
     version: str | None
     unavailable: Literal["forbidden", "dangling"] | None = None
-    """Why it cannot be looked at: for want of permission, or as a link that leads nowhere."""
+    """Why it cannot be looked at: it is out of reach, or a link that leads nowhere."""
+    problem: str | None = None
+    """What keeps it out of reach, if that is not a want of permission."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Location:
     path: str
 
     @classmethod
-    def of(cls, url: Url) -> "Location":
+    def of(cls, url: Url, user_agent: str = USER_AGENT) -> "Location":
         url = os.fspath(url)
         protocol, is_url, rest = url.partition("://")
         if not url:
@@ -61,6 +65,11 @@ class Location:
             return cls(LocalFileSystem(), posixpath.normpath(make_path_posix(rest or url)))
         if protocol in ("s3", "s3a"):
             return cls(fsspec.filesystem("s3", **_S3_OPTIONS), rest.rstrip("/"))
+        if is_web(url):
+            from popout.storage.web import open_session
+
+            options = {"get_client": open_session, "client_kwargs": {"user_agent": user_agent}}
+            return cls(fsspec.filesystem("http", **options), url if "?" in url else url.rstrip("/"))
         try:
             fs, path = fsspec.url_to_fs(url)
         except (ImportError, ValueError) as error:
@@ -79,11 +88,12 @@ class Location:
 
     @property
     def name(self) -> str:
-        return posixpath.basename(self.path)
+        bare = without_query(self.path)  # A query may have slashes.
+        return posixpath.basename(bare) + self.path[len(bare) :]
 
     @property
     def parent(self) -> "Location":
-        return Location(self.fs, posixpath.dirname(self.path))
+        return Location(self.fs, posixpath.dirname(without_query(self.path)))
 
     def resolved(self) -> "Location":
         """Spell the same place without links."""
@@ -98,7 +108,10 @@ class Location:
         """Return fsspec's `info`, or None if nothing is here."""
         try:
             return dict(self.fs.info(self.resolved().path))
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError) as error:
+            cause = error.__cause__  # Over HTTP, fsspec takes every failure for a missing file.
+            if is_web(self.path) and cause and getattr(cause, "status", None) not in (404, 410):
+                raise OSError(str(cause) or type(cause).__name__) from cause
             return None
 
     def exists(self) -> bool:
@@ -111,7 +124,7 @@ class Location:
         if not os.path.lexists(self.path):
             return None
         try:
-            return _local_file(self.name, os.stat(self.path))
+            return local_file(self.name, os.stat(self.path))
         except FileNotFoundError:
             return File(self.name, None, None, "dangling")
 
@@ -152,7 +165,7 @@ class Location:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-                version = _local_file(self.name, os.fstat(file.fileno())).version
+                version = local_file(self.name, os.fstat(file.fileno())).version
             os.replace(partial.path, self.path)
         except BaseException:
             partial.remove()
@@ -188,7 +201,7 @@ class Location:
         elif not self.exists():
             return
         elif self.is_local:
-            yield from _walk(self.path, "", frozenset(), recursive)
+            yield from _walk(self.path, recursive)
         else:
             for path, details in self.fs.find(
                 self.path, None if recursive else 1, detail=True
@@ -223,33 +236,47 @@ def as_file(path: str, details: dict[str, Any]) -> File:
     return File(path, details["size"] or 0, version)
 
 
-def _local_file(path: str, status: os.stat_result) -> File:
+def local_file(path: str, status: os.stat_result) -> File:
     return File(path, status.st_size, str(status.st_mtime))
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str], recursive: bool) -> Iterator[File]:
+def _walk(root: str, recursive: bool) -> Iterator[File]:
     """Walk a folder. Unlike fsspec, this streams, follows links, and reports what it cannot see."""
-    real = os.path.realpath(folder)
-    if real in ancestors:
-        return
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            path = prefix + entry.name
-            try:
-                if entry.is_dir():
-                    path += "/"
-                    yield from (
-                        _walk(entry.path, path, ancestors | {real}, True) if recursive else ()
-                    )
-                elif (status := entry.stat()) and entry.is_file():
-                    yield _local_file(path, status)
-            except OSError as error:
-                if isinstance(error, PermissionError):
-                    yield File(path, None, None, "forbidden")
-                elif entry.is_symlink():
-                    yield File(path, None, None, "dangling")
-                elif not isinstance(error, FileNotFoundError):
-                    raise
+    waiting: list[tuple[str, tuple[object, ...]]] = [("", ())]
+    while waiting:
+        prefix, ancestors = waiting.pop()
+        try:
+            status = os.stat(f"{root}/{prefix}")
+            if (identity := (status.st_dev, status.st_ino)) in ancestors and status.st_ino:
+                continue
+            lineage, entries = (*ancestors, identity), os.scandir(f"{root}/{prefix}")
+        except OSError as error:
+            if not prefix:
+                raise
+            yield from _out_of_reach(prefix, error, is_link=False)
+            continue
+        with entries:
+            for entry in entries:
+                path = prefix + entry.name
+                try:
+                    if entry.is_dir():
+                        waiting += [(f"{path}/", lineage)] if recursive else []
+                    elif (status := entry.stat()) and entry.is_file():
+                        yield local_file(path, status)
+                except OSError as error:
+                    yield from _out_of_reach(path, error, entry.is_symlink())
+
+
+def _out_of_reach(path: str, error: OSError, is_link: bool) -> Iterator[File]:
+    """Describe what could not be looked at, unless it has just gone, or the whole disk has."""
+    if isinstance(error, PermissionError):
+        yield File(path, None, None, "forbidden")
+    elif is_link:
+        yield File(path, None, None, "dangling")
+    elif error.errno in (errno.ENAMETOOLONG, errno.ELOOP):
+        yield File(path, None, None, "forbidden", error.strerror)
+    elif not isinstance(error, FileNotFoundError):
+        raise error
 
 
 def prefetch(
@@ -262,23 +289,23 @@ def prefetch(
     if not ahead:
         yield from map(function, items)
         return
-    remaining, pool = iter(items), ThreadPoolExecutor(threads)
+    remaining, pool, waits = iter(items), ThreadPoolExecutor(threads), True
     try:
         begun = deque(pool.submit(function, item) for item in islice(remaining, ahead))
         while begun:
             begun.extend(pool.submit(function, item) for item in islice(remaining, 1))
             yield begun.popleft().result()
+    except KeyboardInterrupt:
+        waits = False  # A thread may be held by a server that does not answer.
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(waits, cancel_futures=True)
 
 
 def is_storage_failure(error: BaseException) -> bool:
     """Tell whether an error is the storage's. fsspec lets those of its network clients through."""
-    return isinstance(error, OSError) or type(error).__module__.split(".")[0] in (
-        "botocore",
-        "aiobotocore",
-        "aiohttp",
-    )
+    is_clients = type(error).__module__.split(".")[0] in ("botocore", "aiobotocore", "aiohttp")
+    return is_clients or isinstance(error, OSError | ForbiddenAddressError)
 
 
 @contextlib.contextmanager

@@ -3,6 +3,10 @@
 import hashlib
 import re
 
+from popout.version import __version__
+
+USER_AGENT = f"popout/{__version__}"
+
 
 def _parameters(names: str) -> re.Pattern[str]:
     return re.compile(rf"(?<=[?&])({names})=[^&\s'\"]*&?", re.IGNORECASE)
@@ -25,6 +29,15 @@ _SECRETS = _parameters(
     r"x-amz-[\w-]+|x-goog-[\w-]+|key-pair-id|policy|expires"
     "|signature|sig|token|access_token|api_?key"
 )
+
+
+def is_web(address: str) -> bool:
+    return address[:8].lower().startswith(("http://", "https://"))
+
+
+def without_query(path: str) -> str:
+    """Drop the query that a web address may end in, so that its suffix can be read."""
+    return path.partition("?")[0] if is_web(path) else path
 
 
 def without_secrets(text: str) -> str:

@@ -33,6 +33,7 @@ class Settings(msgspec.Struct):
     key_column: str | None
     name_column: str | None = None
     """The key column of the first run, which goes on naming the images in Parquet files."""
+    member: str | None = None
 
 
 class PastRun(msgspec.Struct):

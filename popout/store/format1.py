@@ -58,12 +58,12 @@ def is_rows_mask(data: bytes, row: Row, has_own_form: bool) -> bool:
     import cv2
     from PIL import Image
 
-    from popout.ops.photo import Photo
+    from popout.ops.masks import decode_levels
 
     if not data.startswith(b"\x89PNG"):
         return False
     try:
-        mask = np.asarray(Photo(data).frame())
+        mask = np.asarray(decode_levels(data)[0])
     except UnreadableImageError:
         return False
     if mask.shape != (row["height"], row["width"]):

@@ -20,7 +20,7 @@ from typing import Self
 
 import msgspec
 
-from popout.errors import PopoutError
+from popout.errors import PopoutError, temporary_space
 from popout.storage.location import Location, is_storage_failure
 
 logger = logging.getLogger(__name__)
@@ -44,14 +44,16 @@ class Lease:
         self._folder, self._what, self._name = folder, what, uuid.uuid4().hex
         self._file = folder / f"{self._name}.json"
         self._released, self._lost = threading.Event(), False
-        self.workspace = _workspace(self._name)
+        with temporary_space():
+            self.workspace = _workspace(self._name)
         """A private folder on this machine. After a kill, the next run here removes it."""
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            self.workspace.mkdir(0o700)
-            stack.callback(shutil.rmtree, self.workspace, ignore_errors=True)
-            lock = stack.enter_context(open(self.workspace / "lock", "wb"))
+            with temporary_space():
+                self.workspace.mkdir(0o700)
+                stack.callback(shutil.rmtree, self.workspace, ignore_errors=True)
+                lock = stack.enter_context(open(self.workspace / "lock", "wb"))
             fcntl.flock(lock, fcntl.LOCK_EX)
             self._write(held=False)
             stack.callback(self._withdraw)

@@ -17,7 +17,7 @@ from popout.storage.urls import without_secrets
 from popout.store.catalog import INPUTS, STILL_THERE, Catalog
 from popout.store.folder import OutputFolder
 from popout.store.journal import Journal, newest
-from popout.store.schema import FAILED, OK, RELEASED, ROWS, RowCounts, with_columns
+from popout.store.schema import FAILED, OK, RELEASED, ROWS, SKIPPED, RowCounts, with_columns
 from popout.store.spill import Spill
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ TASKS = pa.schema(
         ("stored", pa.struct(ROWS)),  # Its present row, if it has one.
     ]
 )
-_HEALTH_PROBES = 32
+_HEALTH_PROBES = 512
+"""Enough to find a live host in a list that is 99% dead."""
 _GROUP = 2**16
 
 _COMPARE = f"""
@@ -55,6 +56,7 @@ WITH suspect AS (
         is_lost OR is_touched OR coalesce(replacing, false) AS files_changed,
         coalesce(list_contains($lacking, products), false) AS lacks,
         NOT out_of_reach AND (NOT unchanged OR (ok AND (files_changed OR lacks))
+            OR coalesce(status = '{SKIPPED}' AND NOT needs_sniffing, false)
             OR ($retry_failed AND status = '{FAILED}')) AS is_task,
         NOT (ok AND unchanged) OR is_lost
             OR coalesce(list_contains($lacking_pictures, products), false) AS expects_photo,
@@ -151,9 +153,10 @@ def build_plan(
 
 def health_probes(catalog: Catalog) -> tuple[Input, ...]:
     """Choose a few inputs from all over the source, those likeliest to be readable first."""
+    # A web address has the size zero, but unlike an empty file it has no time or tag.
     probes = catalog.execute(f"""
         SELECT listed.* EXCLUDE position FROM listed
-        WHERE problem IS NULL AND (size IS DISTINCT FROM 0 OR contains(path, '://'))
+        WHERE problem IS NULL AND (size IS DISTINCT FROM 0 OR contains(path, '://') OR version = '')
         ORDER BY unavailable IS NOT NULL,
             hash(path) NOT IN (SELECT hash(path) FROM stored WHERE status = '{OK}'), hash(path)
         LIMIT {_HEALTH_PROBES}

@@ -1,15 +1,74 @@
+import gzip
 import io
+import lzma
 
+import openpyxl
 import pytest
 
 from popout.errors import PopoutError
+from popout.sources import manifest_formats
 from popout.sources.columns import Columns
-from popout.sources.manifest_formats import text_entries
+from popout.storage.location import Location
 
 
 def entries(text, name="list.csv", **columns):
     data = text if isinstance(text, bytes) else text.encode()
-    return list(text_entries(io.BytesIO(data), name, Columns(**columns)))
+    (place := Location.of(f"memory://lists/{name}")).write(data)
+    return list(manifest_formats.entries(place, Columns(**columns)))
+
+
+def workbook(*sheets, hidden=()):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for number, rows in enumerate(sheets):
+        sheet = book.create_sheet(f"s{number}")
+        sheet.sheet_state = "hidden" if number in hidden else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+JSON = b'{"id": "007", "url": "a b.jpg"}\n{"url": null}\n{"x": [1], "url": "c,d.jpg", "id": 8}\n'
+SHEET = [["Photos, 2026"], [], [None, "ID", "Note", "Image URL"], [None, "007", "a\nb", "a b.jpg"]]
+SHEET += [[], [None, 8, None, " c,d.jpg "]]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.jsonl", JSON),
+        ("A.NDJSON", b"\xef\xbb\xbf\n" + JSON.replace(b"\n", b"\r\n\r\n")),
+        ("a.jsonl.gz", gzip.compress(JSON, mtime=0)),
+        ("a.tsv.xz", lzma.compress(b"id\tpath\n007\ta b.jpg\n8\tc,d.jpg")),
+        ("a.xlsx", workbook([["Read me"]], [["old.jpg"]], SHEET, hidden=[1])),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_formats(name, data):
+    assert entries(data, name) == [("a b.jpg", "007"), ("c,d.jpg", "8")]
+
+
+def test_lists_without_names():
+    expected = [("a.jpg", None), ("http://host/w_1,h_2/b.jpg", None)]
+    assert entries(workbook([[path] for path, _ in expected]), "a.xlsx") == expected
+    assert entries("\n".join(f'"{path}"' for path, _ in expected), "a.jsonl") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.csv.gz", gzip.compress(b"path\na.jpg\n" * 99)[:-9], "not a whole .gz file"),
+        ("a.csv.gz", b"path\na.jpg\n", "not a whole .gz file"),
+        ("a.xlsx", b"path\na.jpg\n", "not a whole Excel file"),
+        ("a.xlsx", workbook(SHEET, SHEET), "sheets s0 and s1"),
+        ("a.jsonl", b"path\na.jpg\n", "not JSON Lines"),
+        ("a.jsonl", b'{"shot": "a.jpg"}', "--column: shot"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unusable_list_names_the_cause(name, data, message):
+    with pytest.raises(PopoutError, match=message):
+        entries(data, name)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_a_folder_does_not_list_its_namesakes(place):
 
 
 def test_a_listing_goes_past_its_first_page(bucket):
-    bucket.fs.pipe({f"{bucket.path}/{number}": b"" for number in range(1005)})
+    bucket.fs.pipe({f"{bucket.path}/{number}": b"" for number in range(1005)}, batch_size=8)
     assert len(names(bucket)) == 1005
 
 
@@ -85,4 +85,4 @@ def test_prefetching_keeps_the_order(ahead):
 
 def test_a_write_gives_the_version_that_a_listing_does(place):
     version = (place / "a").write(b"a")
-    assert [(place / "a").stat()] == list(place.files()) == [("a", 1, version, None)]
+    assert [(place / "a").stat()] == list(place.files()) == [("a", 1, version, None, None)]

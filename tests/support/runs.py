@@ -92,6 +92,14 @@ def results(out):
     return rows
 
 
+def numbers(out):
+    """Which photo each row is of, or else its cause of failure."""
+    return {
+        path: row["width"] - 320 if row["width"] else row["error"].split(":")[0]
+        for path, row in results(out).items()
+    }
+
+
 def contents(folder):
     """Every file's bytes, by name."""
     return {name: (folder / name).read() for name in names(folder)}

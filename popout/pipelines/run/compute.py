@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, Self
@@ -110,7 +110,8 @@ class Compute:
                     "each machine fetches %s from huggingface.co, the first time", repository
                 )
             pool = ActorPool.for_work(self.workers, gpu, plan.seconds) if on_ray else None
-            seconds = pool.shard_seconds(plan.seconds) if pool else 60
+            wait = job.downloads.patience * job.has_downloads
+            seconds = pool.shard_seconds(plan.seconds, wait) if pool else 60
             shards, counts = dict(plan.store_shards(job.folder, job.run, seconds)), RowCounts()
             logger.debug("%d shards, for %s", len(shards), pool or f"{cores} cores here")
             show = stack.enter_context(progress(plan.tasks, shown))
@@ -121,15 +122,16 @@ class Compute:
 
             if pool:
                 job = replace(job, flush_seconds=max(job.flush_seconds, pool.min_interval_s))
+                job = replace(job, downloads=job.downloads.shared_by(pool.requested))
                 start = partial(_start_worker, job, pool.cores, gpu)
                 for name, done in pool.map(start, list(shards)):
                     counts += done
                     advance(shards[name])
             else:
                 sandboxes = self._early or ProcessorPool(job.model, cores, gpu, job.timeout)
-                worker = stack.enter_context(closing(Worker(job, sandboxes)))
-                for name in shards:
-                    counts += worker.run(name, advance)
+                worker = Worker(job, sandboxes)
+                stack.push(lambda kind, *_: worker.close(wait=kind is not KeyboardInterrupt))
+                counts = worker.run(*shards, advance=advance)
             return counts
 
     def _uses_gpu(self, on_ray: bool, small: bool) -> bool:

@@ -1,6 +1,7 @@
 """The course of a run: list, plan, work, and fold the journal into results."""
 
 import logging
+import os
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
@@ -19,10 +20,13 @@ from popout.pipelines.run import resume
 from popout.pipelines.run.compute import Compute, Engine, check_paths
 from popout.pipelines.run.summary import Summary, no_images, summarise
 from popout.pipelines.run.task import Job
+from popout.progress import counted
 from popout.sources.base import ListingContext, Source
+from popout.sources.http.options import DownloadOptions
 from popout.sources.reader import Reader
 from popout.sources.registry import open_source
 from popout.storage.location import Location, Url, storage_errors
+from popout.storage.urls import USER_AGENT, without_secrets
 from popout.store import removal
 from popout.store.catalog import Catalog
 from popout.store.files import Strays
@@ -49,6 +53,9 @@ def run(
     masks_in_rows: bool = False,
     column: str | None = None,
     key_column: str | None = None,
+    member: str | None = None,
+    user_agent: str | None = None,
+    host_requests: int | None = None,
     workers: int | None = None,
     engine: Engine = "auto",
     device: Device = "auto",
@@ -78,11 +85,16 @@ def run(
         masks_in_rows: Store masks in the column `mask_png`, in place of files.
         column: A table's column of paths, URLs or image bytes. Later runs remember it.
         key_column: A column to carry into `key`. Later runs remember it.
+        member: Which members of tar and zip files are the images, by all that follows the first
+            dot, such as "jpg" or "jpg,png". Later runs remember it.
+        user_agent: What to tell web servers in place of popout's name and version.
+        host_requests: The most requests to have under way to one web host.
         workers: How many cores to use, here or on the cluster. By default all.
         engine: "ray", "local", or "auto" to start Ray when the job repays it.
         device: "cpu", "cuda", or "auto" to take a usable GPU if one is there.
         address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
-        timeout: Seconds for one image, and as many again for each 20 megapixels.
+        timeout: Seconds for one image, and as many again for each 20 megapixels. Also the seconds
+            for one download that is slow.
         retry_failed: Try failed inputs again.
         prune: Remove the rows and files of inputs that have vanished.
         force: Let `prune` remove more than half of the rows.
@@ -99,6 +111,7 @@ def run(
     if timeout <= 0:
         raise PopoutError("--timeout must be above zero.")
     outputs = requested_outputs(write, crop, crop_size, background, masks_in_rows)
+    downloads = DownloadOptions(timeout, user_agent or USER_AGENT, host_requests)
     chosen, folder = registry.find(model), OutputFolder(Location.of(out))
     compute = Compute.choose(workers, engine, device, address, chosen)
 
@@ -107,11 +120,13 @@ def run(
         storage_errors(f"write to {folder.root}"),
         ExitStack() as stack,
     ):
-        with storage_errors(f"read {Location.of(source)}"):
-            Location.of(source).details()  # With wrong credentials, SOURCE is named first.
+        with storage_errors(f"read {without_secrets(os.fspath(source))}"):
+            place = Location.of(source, downloads.user_agent)
+            details = place.details()  # With wrong credentials, SOURCE is named before OUT.
         continued = None if overwrite else folder.record()
-        with storage_errors(f"read {Location.of(source)}"):
-            inputs = open_source(source, resume.remembered_columns(column, key_column, continued))
+        columns = resume.remembered_columns(column, key_column, member, continued)
+        with storage_errors(f"read {place}"):
+            inputs = open_source(place, details, columns)
         compute.connect(stack)
         folder.prepare(inputs)
         lease = stack.enter_context(Lease(folder.leases, str(folder.root)))
@@ -126,7 +141,7 @@ def run(
             compute.start_early(stack, chosen, timeout)
 
         catalog = stack.enter_context(closing(Catalog(lease.workspace)))
-        _list(inputs, folder, catalog, on_cluster=bool(compute.address))
+        _list(inputs, folder, catalog, bool(compute.address), progress)
         lease.check()
         if earlier and earlier.format < FORMAT:  # Before any row is stored in the new format.
             folder.store(replace(earlier, format=FORMAT))
@@ -136,7 +151,7 @@ def run(
         number = resume.next_number(earlier, catalog)
         own_strays = resume.may_have_left_files(earlier, catalog)
         name_repeats(catalog)
-        vanished = _remove(catalog, folder, inputs, earlier, prune, force, overwrite)
+        vanished = _remove(catalog, folder, inputs, downloads, earlier, prune, force, overwrite)
         folder.tidy()
         catalog.load_files(folder.files())
         spill, seconds = stack.enter_context(Spill(TASKS)), chosen.config.seconds
@@ -146,14 +161,15 @@ def run(
         probes = health_probes(catalog) if plan.tasks else ()
         catalog.close()
 
-        columns = inputs.columns
         record = RunRecord(
             format=FORMAT,
             popout=__version__,
             source=str(inputs),
             model=chosen.name,
             weights=chosen.config.sha256,
-            settings=Settings(variants(outputs), columns.image, columns.key, columns.name),
+            settings=Settings(
+                variants(outputs), columns.image, columns.key, columns.name, columns.member
+            ),
             run=number,
             started=started,
             finished=None,
@@ -165,7 +181,9 @@ def run(
         counts = plan.done
         if plan.tasks:
             strays = Strays(plan.has_strays, own_strays)
-            job = Job(inputs, folder, chosen, outputs, record.run, timeout, probes, strays)
+            job = Job(
+                inputs, folder, chosen, outputs, record.run, timeout, probes, strays, downloads
+            )
             try:
                 counts += compute.work(job, plan, lease.check, progress)
             except KeyboardInterrupt:
@@ -183,11 +201,13 @@ def run(
     return summarise(counts, inputs, folder, catalog.skipped, vanished, seconds)
 
 
-def _list(source: Source, folder: OutputFolder, catalog: Catalog, on_cluster: bool) -> None:
+def _list(
+    source: Source, folder: OutputFolder, catalog: Catalog, on_cluster: bool, shown: bool
+) -> None:
     spread = partial(map_shards, what="archive indexes") if on_cluster else None
     with storage_errors(f"read {source}"):
         context = ListingContext(folder.indexes, folder.filter_for(source), spread)
-        catalog.load_inputs(source.inputs(context))
+        catalog.load_inputs(counted(source.inputs(context), "files listed", shown))
     logger.debug("listed %d inputs in %s", catalog.inputs, source)
     if not catalog.inputs:
         raise no_images(source, catalog.skipped)
@@ -197,6 +217,7 @@ def _remove(
     catalog: Catalog,
     folder: OutputFolder,
     source: Source,
+    downloads: DownloadOptions,
     earlier: RunRecord | None,
     prune: bool,
     force: bool,
@@ -207,7 +228,7 @@ def _remove(
     if not ((prune or overwrite) and (earlier or catalog.value("SELECT count(*) FROM stored"))):
         removal.remove_placeholders(catalog, folder)
         return vanished
-    reader = Reader(source, health_probes(catalog))
+    reader = Reader(source, health_probes(catalog), downloads)
     with storage_errors(f"read {source}"), closing(reader):
         if (overwrite or vanished) and not removal.has_readable_image(catalog, reader):
             raise PopoutError(f"found no image that can be read in {source}. Nothing was removed.")

@@ -10,12 +10,15 @@ from popout.store.folder import OutputFolder, RunRecord
 from popout.store.schema import OK, RELEASED
 
 
-def remembered_columns(column: str | None, key: str | None, earlier: RunRecord | None) -> Columns:
+def remembered_columns(
+    column: str | None, key: str | None, member: str | None, earlier: RunRecord | None
+) -> Columns:
     """Fill in the columns that an earlier run was given."""
     if not earlier:
-        return Columns(column, key, key)
-    settings = earlier.settings
-    return Columns(column or settings.column, key or settings.key_column, settings.name_column)
+        return Columns(column, key, key, member)
+    before = earlier.settings
+    member = before.member if member is None else member
+    return Columns(column or before.column, key or before.key_column, before.name_column, member)
 
 
 def has_moved(folder: OutputFolder, earlier: RunRecord, source: Source, allowed: bool) -> bool:

@@ -77,4 +77,5 @@ def summarise(
 def no_images(source: Source, skipped: int) -> PopoutError:
     """Make the error for a source that holds no image."""
     others = f" It has {skipped:,} other files." if skipped else ""
-    return PopoutError(f"found no image in {source}.{others}")
+    chosen = f' with --member "{member}"' if (member := source.columns.member) else ""
+    return PopoutError(f"found no image in {source}{chosen}.{others}")

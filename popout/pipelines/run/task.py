@@ -8,12 +8,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from popout.errors import UnreadableImageError, UnusableMaskError
+from popout.logs import one_line
 from popout.models.registry import ModelFolder
 from popout.outputs.base import Row
 from popout.outputs.mask import Mask, MaskInRow
 from popout.outputs.registry import Outputs, parse_outputs, variants
 from popout.processor.pool import ProcessorPool, Request
 from popout.sources.base import Input, Source, printable
+from popout.sources.http.options import DownloadOptions
 from popout.storage.location import storage_errors
 from popout.store.files import RowFiles, Strays, checksum
 from popout.store.folder import OutputFolder
@@ -37,8 +39,14 @@ class Job:
     timeout: float
     health_probes: tuple[Input, ...]
     strays: Strays
+    downloads: DownloadOptions
     flush_seconds: float = 4.0
     """How long a worker holds rows before it stores them."""
+
+    @property
+    def has_downloads(self) -> bool:
+        """Whether the source seems to name web addresses."""
+        return any(self.source.web_address(probe.origin) for probe in self.health_probes)
 
 
 class Task:
@@ -68,7 +76,7 @@ class Task:
                 self.set_aside = False
                 values = self._stamp(status=FAILED, error=printable(str(error)))
         self.is_lasting = values["status"] == OK or not self._is_done
-        logger.debug("%s: %s", item.path, values.get("error") or values["status"])
+        logger.debug("%s: %s", one_line(item.path), values.get("error") or values["status"])
         self._photo = None  # The task is held until its row is stored.
         kept = {name: self._old[name] for name in ("products", "made_from")}
         self.row = (kept | values) | {

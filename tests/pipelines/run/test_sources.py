@@ -1,24 +1,17 @@
 import functools
-import socket
+import os
+import subprocess
 
 import pyarrow as pa
 import pytest
 
-from popout import PopoutError, StorageError
+from popout import PopoutError
 from popout.storage.tables import write_table
 from tests.support.archives import tar, zipped
 from tests.support.photos import jpeg
-from tests.support.runs import fill, names, results, run
+from tests.support.runs import fill, names, numbers, results, run
 
 pytestmark = pytest.mark.usefixtures("warm")
-
-
-def numbers(out):
-    """Which photo each row is of, or else its cause of failure."""
-    return {
-        path: row["width"] - 320 if row["width"] else row["error"].split(":")[0]
-        for path, row in results(out).items()
-    }
 
 
 ARCHIVES = {"a.tar": tar, "a.tar.gz": functools.partial(tar, mode="w:gz"), "a.ZIP": zipped}
@@ -162,32 +155,96 @@ def test_a_list_may_start_with_a_title(disk):
     assert numbers(disk / "out") == {"0000.jpg": 0}
 
 
-@pytest.fixture
-def dead_host():
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{unheard.getsockname()[1]}"
+@pytest.mark.parametrize("pack", [tar, zipped])
+def test_the_member_that_is_the_image_can_be_chosen(disk, pack):
+    members = {"x.jpg": 0, "x.mask.png": 1, "a.b/y.PNG": 2, "a.b/y.mask.png": 3}
+    source = disk / ("s.tar" if pack is tar else "s.zip")
+    source.write(pack([(name, jpeg(number)) for name, number in members.items()]))
+    assert run(source, disk / "out", member="jpg, .png").passed_over == 2
+    assert run(source, disk / "out").computed == 0, "it is remembered"
+    assert numbers(disk / "out") == {"x.jpg": 0, "a.b/y.PNG": 2}
+    assert run(source, disk / "out", member="").computed == 2
+    with pytest.raises(PopoutError, match=r'no image in .* with --member "webp"'):
+        run(source, disk / "other", member="webp")
 
 
-def test_a_list_of_urls(disk, web, dead_host):
+def test_formats_that_are_not_read_are_named(disk):
+    files = {"a.exr": b"v/1\x01 and so on", "b": b"gimp xcf v011", "c.tga": bytes(40)}
+    for name, data in (files | {"d.pdf": b"%PDF-1.7", "e.jpg": jpeg()}).items():
+        (disk / "in" / name).write(data)
+    assert run(disk / "in", disk / "out").failures == {"unsupported format": 3}
+    errors = [results(disk / "out")[name]["error"].split()[2] for name in files]
+    assert errors == ["OpenEXR", "XCF", "TGA"]
+
+
+def test_a_file_that_was_passed_over_is_read_once_its_format_is_known(disk, monkeypatch):
+    (fill(disk / "in", 1) / "a.exr").write(b"unknown so far")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("popout.ops.formats._IMAGE_SUFFIXES", {".jpg"})
+        assert run(disk / "in", disk / "out").passed_over == 1
+    assert run(disk / "in", disk / "out").failures == {"unsupported format": 1}
+
+
+def test_one_bad_entry_is_one_failed_row(disk, dead_host):
+    os.symlink("loop.jpg", (fill(disk, 1) / "loop.jpg").path)
     expected = {
-        f"{web}/get?id=1": 1,
-        f"{web}/busy.jpg": 1,
-        f"{web}/gone.jpg": "missing",
-        f"{web}/private.jpg": "forbidden",
-        f"{dead_host}/a.jpg": "unreachable",
+        "loop.jpg": "missing: it is a loop of links",
+        "n" * 300 + ".jpg": "missing: its name is too long",
+        "data:image/png;base64," + "A" * 200_000: "missing: its name is too long",
+        "nul\0.jpg": "missing: it is not a valid name",
+        f"{dead_host.replace('http', 'ftp')}/a.jpg": "unreachable: Connection refused",
+        "http://[bad/a.jpg": "missing: it is not a valid URL",
+        "http://127.0.0.1:99999/a.jpg": "missing: it is not a valid URL",
+        "0000.jpg": None,
     }
-    (disk / "urls.txt").write(
-        "\n".join([*expected, f"{web}/signed.jpg?X-Amz-Signature=hush"]).encode()
-    )
-    run(disk / "urls.txt", disk / "out")
-    assert numbers(disk / "out") == expected | {f"{web}/signed.jpg": 1}
-    assert "hush" not in str(results(disk / "out")) + str(names(disk / "out"))
-    assert run(disk / "urls.txt", disk / "out").computed == 0
+    (disk / "list.csv").write("\n".join(["id,path", *(f'1,"{it}"' for it in expected)]).encode())
+    run(disk / "list.csv", disk / "out")
+    assert {path: row["error"] for path, row in results(disk / "out").items()} == expected
 
 
-def test_urls_that_all_fail_are_an_outage(disk, dead_host):
-    (disk / "urls.txt").write(f"{dead_host}/a.jpg\n{dead_host}/b.jpg\n".encode())
-    with pytest.raises(StorageError, match="none of its inputs"):
-        run(disk / "urls.txt", disk / "out")
-    assert not names(disk / "out/results") | names(disk / "out/.state/journal")
+def test_a_name_that_s3_cannot_have_is_one_failed_row(disk, bucket):
+    good = fill(bucket, 1) / "0000.jpg"
+    (disk / "list.txt").write(f"s3://no such bucket/a.jpg\ns3://absent/a.jpg\n{good}".encode())
+    assert run(disk / "list.txt", disk / "out").failures == {"missing": 2}
+
+
+def test_folders_of_any_depth(disk, request):
+    request.addfinalizer(lambda: subprocess.run(["rm", "-rf", (disk / "in").path], check=True))
+    folder = os.open(fill(disk / "in", 1).path, os.O_RDONLY)
+    for depth in range(1, 2101):
+        os.mkdir("d", dir_fd=folder)
+        parent, folder = folder, os.open("d", os.O_RDONLY, dir_fd=folder)
+        os.close(parent)
+        if depth == 1100:
+            with open(os.open("a.jpg", os.O_CREAT | os.O_WRONLY, dir_fd=folder), "wb") as file:
+                file.write(jpeg(1))
+    os.close(folder)
+    run(disk / "in", disk / "out")
+    found = numbers(disk / "out")
+    assert (found.pop("0000.jpg"), found.pop("d/" * 1100 + "a.jpg")) == (0, 1)
+    assert list(found.values()) == ["out of reach"], "no path can name the deepest"
+
+
+def test_a_list_in_a_bucket_cannot_name_local_files(disk, bucket):
+    secret = (fill(disk / "private", 1) / "0000.jpg").path
+    local = [f"{way}://{secret}" for way in ("file", "local", "simplecache::file", "zip://a::file")]
+    (fill(bucket, 1) / "list.txt").write("\n".join([*local, secret, "0000.jpg"]).encode())
+    run(bucket / "list.txt", disk / "out")
+    expected = dict.fromkeys(local, "forbidden") | {secret: "missing", "0000.jpg": 0}
+    assert numbers(disk / "out") == expected
+
+
+def test_a_cut_line_of_json_is_a_failed_row_until_it_is_whole(disk):
+    lines = b'{"path": "0000.jpg"}\n{"path": "0001.jpg"}'
+    (fill(disk, 2) / "list.jsonl").write(lines[:-4])
+    run(disk / "list.jsonl", disk / "out")
+    assert numbers(disk / "out") == {"0000.jpg": 0, "list.jsonl, line 2": "damaged list"}
+    (disk / "list.jsonl").write(lines)
+    run(disk / "list.jsonl", disk / "out")
+    assert numbers(disk / "out") == {"0000.jpg": 0, "0001.jpg": 1}
+
+
+@pytest.mark.parametrize("name", ["list.jsonl", "list.csv.gz", "sheet.xlsx"])
+def test_lists_as_other_tools_write_them(disk, cases, name):
+    assert not run(cases / "manifests" / name, disk).failed
+    assert "img/café.jpg" in results(disk)

@@ -5,10 +5,11 @@ import os
 import resource
 import shutil
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 
-from popout import StorageError
+from popout import PopoutError, StorageError
 from popout.storage.location import Location
 from tests.support.runs import command, fill, results, run
 from tests.support.s3 import DROP
@@ -116,3 +117,13 @@ def test_on_a_real_s3_server(tmp_path, monkeypatch, request):
         assert command("run", source, out, "--engine", "ray").returncode == 0
         assert [row["width"] for row in results(out).values()] == list(range(320, 332))
         assert run(source, out).computed == 0
+
+
+@pytest.mark.parametrize("full", ["mkdir", "spill"])
+def test_a_full_tmpdir_is_named(disk, monkeypatch, full):
+    if full == "mkdir":
+        monkeypatch.setattr("pathlib.Path.mkdir", Mock(side_effect=OSError(28, "No space left")))
+    else:
+        monkeypatch.setattr("tempfile.TemporaryFile", lambda: open("/dev/full", "r+b"))  # noqa: SIM115
+    with pytest.raises(PopoutError, match=r"(?s)^cannot write temporary files.*No space.*TMPDIR"):
+        run(fill(disk / "in", 1), disk / "out")

@@ -1,0 +1,1 @@
+"""Downloading the web addresses that a manifest lists."""
