@@ -8,10 +8,13 @@ huggingface.co. So is any file that another shipped model already has.
 
 import argparse
 import json
+import tempfile
+from pathlib import Path
 
 from popout.models import registry
 from popout.models.card import render_card
-from popout.models.config import CARD, CONFIG, GRAPH, STRIPPED_GRAPH
+from popout.models.config import CARD, CONFIG, GRAPH, STRIPPED_GRAPH, parse_config
+from popout.models.pretrained import assemble
 from popout.ops.net.backbone import strip_backbone
 
 
@@ -33,6 +36,9 @@ def main() -> None:
         files[STRIPPED_GRAPH] = strip_backbone(files.pop(GRAPH))
         repository = f"timm/{model.config.architecture['trunk']}"
         description["publisher"] = {"repository": repository, "revision": options.trunk_revision}
+        with tempfile.TemporaryDirectory() as trial:  # It fails unless the trunk is that commit's.
+            Path(trial, STRIPPED_GRAPH).write_bytes(files[STRIPPED_GRAPH])
+            assemble(Path(trial), parse_config(json.dumps(description).encode(), options.name))
     files[CONFIG] = json.dumps(description, indent=2).encode() + b"\n"
     files[CARD] = render_card(description).encode()
     target.mkdir(exist_ok=True)

@@ -33,7 +33,10 @@ class Backend(ABC):
 
     @abstractmethod
     def run(self, square: Pixels) -> list[Array]:
-        """Compute the network's output and then its feature maps, for an image of its size."""
+        """Compute the saliency map of an image of the network's size.
+
+        After it come the feature maps that were asked for or, without any, its heads' outputs.
+        """
 
     def __call__(self, image: Pixels) -> list[Array]:
         """Resize an image of any size, and run the network on it."""

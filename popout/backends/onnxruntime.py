@@ -19,7 +19,9 @@ class OnnxBackend(Backend):
     def __init__(self, network: Network) -> None:
         graph, maps = network.graph, network.feature_maps
         self._session = session(with_outputs(graph, *maps) if maps else graph)
+        names = [output.name for output in self._session.get_outputs()]
+        self._outputs = [names[0], *names[-len(maps) :]] if maps else names
         self.size = self._session.get_inputs()[0].shape[1]
 
     def run(self, square: Pixels) -> list[Array]:
-        return [output[0] for output in self._session.run(None, {"image": square[None]})]
+        return [output[0] for output in self._session.run(self._outputs, {"image": square[None]})]

@@ -52,6 +52,6 @@ class OpenVinoBackend(Backend):
         except IndexError:
             request = self._request()
         try:
-            return [request.infer([square[None]])[0][0]]
+            return [output[0] for output in request.infer([square[None]]).to_tuple()]
         finally:
             self._idle.append(request)

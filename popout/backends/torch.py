@@ -11,9 +11,10 @@ from popout.backends.base import Backend, Network
 from popout.backends.batcher import Batcher
 from popout.errors import PopoutError
 from popout.ops.arrays import Array, Pixels
+from popout.ops.net.deployed import Deployed
 from popout.ops.net.networks import build
 from popout.ops.net.settings import architecture_from_json
-from popout.ops.net.weights import load_weights
+from popout.ops.net.weights import load_heads, load_weights
 
 DEVICE = "cuda"
 
@@ -24,12 +25,14 @@ class TorchBackend(Backend):
     def __init__(self, network: Network) -> None:
         assert network.architecture is not None
         self.size = network.architecture["size"]
-        self._module = build(architecture_from_json(network.architecture)).eval()
-        load_weights(self._module, network.graph)
+        module = build(architecture_from_json(network.architecture))
+        load_weights(module, network.graph)
+        heads = None if network.feature_maps else load_heads(network.graph)
+        self._module = Deployed(module, heads).eval()
         with _gpu_errors():
             self._module.to(DEVICE)
         # A feature map is named by the weight of the layer that reads it.
-        layers = {f"network.{name}.weight": layer for name, layer in self._module.named_modules()}
+        layers = {f"{name}.weight": layer for name, layer in self._module.named_modules()}
         self._maps: dict[str, Tensor] = dict.fromkeys(network.feature_maps, torch.empty(0))
         for name in self._maps:
             layers[name].register_forward_pre_hook(
@@ -45,9 +48,8 @@ class TorchBackend(Backend):
     def run_batch(self, squares: Sequence[Pixels]) -> list[list[Array]]:
         """Compute what `run` gives, for each image. One thread at a time may call it."""
         with torch.autocast(DEVICE, torch.float16):
-            logits = self._module(torch.from_numpy(np.stack(squares)).to(DEVICE))
-        saliency = (logits.float().sigmoid() * 255).round().byte()
-        outputs = [saliency, *(found.float().contiguous() for found in self._maps.values())]
+            outputs = self._module(torch.from_numpy(np.stack(squares)).to(DEVICE))
+        outputs += [found.float().contiguous() for found in self._maps.values()]
         return list(map(list, zip(*(output.cpu().numpy() for output in outputs), strict=True)))
 
 

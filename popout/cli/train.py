@@ -41,6 +41,18 @@ def net(
     init: Annotated[
         str | None, Option(metavar="NAME|PATH", help="Fine-tune this model, such as default.")
     ] = None,
+    teacher: Annotated[
+        str | None,
+        Option(metavar="NAME|PATH", help="Labels the images that have no mask, such as best."),
+    ] = None,
+    faces: Annotated[
+        str | None,
+        Option(
+            metavar="FILE.onnx",
+            help="YuNet, which labels faces for a face map. "
+            "[default: the face map of --teacher or --init]",
+        ),
+    ] = None,
     workers: TrainWorkers = 1,
     device: Device = "auto",
     address: Address = None,

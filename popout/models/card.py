@@ -35,15 +35,14 @@ def render_card(description: dict[str, Any]) -> str:
     recipe, validation = description["recipe"], validation_scores(description)
     final = list(validation)[-1]
     rows = [_row("Validation", label, scores) for label, scores in validation.items()]
+    parts = description["validation"].get("parts", {})
+    rows += [_row(f"Validation: {kind}", final, scores) for kind, scores in parts.items()]
     rows += [_row(name, final, scores) for name, scores in description.get("test_sets", {}).items()]
-    settings = [
-        f"[{table}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items())
-        for table, values in recipe.items()
-    ]
     files = [
         f"| SHA-256 of `{name}` | `{digest}` |" for name, digest in description["files"].items()
     ]
-    digests, table, toml = map("\n".join, (files, rows, settings))
+    digests, table = map("\n".join, (files, rows))
+    earlier = "".join(map(_earlier_recipe, description.get("lineage", [])))
     return f"""# Model card
 
 {_wrapped(text.summary)}
@@ -51,7 +50,7 @@ def render_card(description: dict[str, Any]) -> str:
 | | |
 |---|---|
 | Started from | {text.start} |
-| Trained on | {recipe["card"]["data"]}: {description["samples"]:,} images |
+| Trained on | {_trained_on(description)} |
 | Terms | {recipe["card"]["terms"]} |
 {digests}
 
@@ -67,9 +66,43 @@ The validation images were set aside from the training data by a hash of the nam
 
 ## Recipe
 
-```toml
-{toml}```
-"""
+{_toml(recipe)}{earlier}"""
+
+
+def _toml(recipe: dict[str, dict[str, Any]]) -> str:
+    tables = "\n".join(
+        f"[{table}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items())
+        for table, values in recipe.items()
+    )
+    return f"```toml\n{tables}```\n"
+
+
+def _trained_on(description: dict[str, Any]) -> str:
+    text = f"{description['recipe']['card']['data']}: {description['samples']:,} images"
+    if scenes := description.get("scenes"):
+        text += f", and {scenes:,} scenes composed from them or drawn"
+    if teacher := description.get("teacher"):
+        text += f"; {teacher['samples']:,} more images, model-labelled by {_named(teacher)}"
+    return text
+
+
+def _named(model: dict[str, Any]) -> str:
+    """Name a model with the start of its hash, since a name may since have had new weights."""
+    return f"`{model['name']}` ({model['sha256'][:12]})"
+
+
+def _earlier_recipe(model: dict[str, Any]) -> str:
+    text = f"It started from {_origin(model)}, and was trained on {_trained_on(model)}."
+    return f"\n## Before that: {_named(model)}\n\n{_wrapped(text)}\n\n{_toml(model['recipe'])}"
+
+
+def _origin(description: dict[str, Any]) -> str:
+    shape = description["recipe"]["network"]
+    if lineage := description.get("lineage"):
+        return f"the model {_named(lineage[0])}"
+    if parent := description.get("init"):
+        return f"the model `{parent}`"
+    return f"`timm/{shape.get('resnet') or shape['trunk']}`"
 
 
 def validation_scores(description: dict[str, Any]) -> dict[str, Scores]:
@@ -110,9 +143,28 @@ def net_text(description: dict[str, Any]) -> CardText:
             " On the validation images, the int8 and float32 masks differ by "
             f"{checks['int8_difference']:.4f} on average, on a scale of 0 to 1."
         )
-    trunk = shape.get("resnet") or shape["trunk"]
-    start = f"the model `{description['init']}`" if description["init"] else f"`timm/{trunk}`"
-    return CardText(summary, start, notes)
+    if "parts" in checks:
+        notes += " The named parts are scenes composed from the validation images, or drawn."
+    return CardText(summary, _origin(description), notes + _head_notes(description))
+
+
+def _head_notes(description: dict[str, Any]) -> str:
+    checks, notes = description["validation"], ""
+    if (spearman := checks.get("spearman")) is not None:
+        kind = "learned" if "heads" in description else "computed from the map's levels"
+        notes += (
+            f" Its confidence is {kind}, and has a Spearman correlation of {spearman:.2f} with "
+            "the validation masks' IoU."
+        )
+    if faces := checks.get("faces"):
+        source = description["face_labels"]
+        labeller = "YuNet (Wu et al., 2023; Apache-2.0)" if source == "YuNet" else f"`{source}`"
+        notes += (
+            f" Its face map learnt from faces that were model-labelled by {labeller}. It marks "
+            f"one of those in {faces['found']} of the {faces['labelled']} validation images that "
+            "have any."
+        )
+    return notes
 
 
 def rst_text(description: dict[str, Any]) -> CardText:

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from popout.errors import PopoutError
 
-FORMAT = 2
+FORMAT = 3
+"""Format 3 adds `heads`. A model without any is written as 2, which older releases open."""
 CONFIG = "model.json"
 CARD = "CARD.md"
 GRAPH = "model.onnx"
@@ -64,6 +66,8 @@ class ModelConfig(msgspec.Struct):
     architecture: dict[str, Any] | None = None
     """That of the saliency network in `GRAPH`, if the model has one."""
     ranges: dict[str, list[float]] | None = None
+    heads: list[str] = []
+    """The network's outputs after its map: "error", and perhaps "faces"."""
     publisher: Publisher | None = None
     speed: Speed | None = None
     test_sets: dict[str, dict[str, float]] = {}
@@ -94,15 +98,18 @@ def parse_config(text: bytes, folder: str) -> ModelConfig:
         raise PopoutError(f"{folder}/{CONFIG} does not describe a popout model: {error}") from error
 
 
-def identify(kind: str, files: dict[str, bytes], settings: Any = None) -> dict[str, Any]:
+def identify(
+    kind: str, files: dict[str, bytes], settings: Any = None, heads: Sequence[str] = ()
+) -> dict[str, Any]:
     """Make the first fields of a `model.json`. `settings` shape the maps besides the files."""
     digests = {name: sha256(data) for name, data in files.items()}
     whole = sha256(json.dumps([digests, settings], sort_keys=True).encode())
     return {
-        "format": FORMAT,
+        "format": FORMAT if heads else 2,
         "kind": kind,
         "sha256": digests[GRAPH] if kind == "net" else whole,
         "files": digests,
+        **({"heads": list(heads)} if heads else {}),
     }
 
 

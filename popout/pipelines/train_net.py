@@ -2,14 +2,11 @@
 
 import dataclasses
 import json
-import logging
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from popout.errors import PopoutError
 from popout.executors.devices import Device, check_device
-from popout.models.config import GRAPH
 from popout.models.registry import ModelFolder, find_network
 from popout.ops.net.settings import (
     AnyArchitecture,
@@ -22,8 +19,6 @@ from popout.training.net.recipe import PRESETS, Recipe
 from popout.training.recipe import apply_overrides, preset_named
 from popout.training.run import TrainingRun, require_torch
 
-logger = logging.getLogger(__name__)
-
 
 def train_net(
     data: Url,
@@ -32,6 +27,8 @@ def train_net(
     preset: str | None = None,
     recipe: Url | None = None,
     init: str | None = None,
+    teacher: str | None = None,
+    faces: Url | None = None,
     workers: int = 1,
     device: Device = "auto",
     address: str | None = None,
@@ -46,6 +43,9 @@ def train_net(
         preset: The settings to start from. By default "tuned", or "finetune" with `init`.
         recipe: A TOML file whose settings replace the preset's.
         init: A network to fine-tune, such as "default".
+        teacher: A network whose soft maps label the images that have no mask, such as "best".
+        faces: YuNet's ONNX file, which labels faces for the network's face map. By default the
+            labels come from the face map of `teacher` or of `init`, if either has one.
         workers: Ray Train workers, which share the cores and multiply the batch.
         device: "cpu", "cuda", or "auto" to take usable GPUs if they are there.
         address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
@@ -57,47 +57,36 @@ def train_net(
     """
     require_torch()
     check_device(device)
-    parent = find_network(init) if init else None
-    settings = _settings(preset, recipe, parent)
+    parent, teaching = (find_network(name) if name else None for name in (init, teacher))
+    base = preset_named(PRESETS, preset or ("finetune" if parent else "tuned"))
+    settings = _settings(base, recipe, parent, teaching)
 
-    from popout.training.fitting import has_optimiser_of
-    from popout.training.net.export import export
-    from popout.training.net.features import cached_features
-    from popout.training.net.start import prune_start, store_start
-    from popout.training.net.task import fit
+    from popout.training.net.steps import NetRun, read_detector
 
-    shape, schedule = settings.network, settings.training
-    with TrainingRun.begin("net", data, out, say, verbose) as run:
-        stages = run.stages
-        origin = parent.config.sha256 if parent else None
-        whole = _starting_shape(shape, parent)
-        start = stages.run("start", store_start, whole, schedule.seed, origin, parent=parent)
+    detector = read_detector(faces, settings) if faces else None
+    asks_no_more = (settings.mix, settings.heads, teacher, faces) == (
+        base.mix,
+        base.heads,
+        None,
+        None,
+    )
+    with TrainingRun.begin("net", data, out, say, verbose, bool(teacher)) as run:
+        net = NetRun(run, settings, parent, workers)
+        start = net.start(_starting_shape(settings.network, parent))
         with run.on_ray(address):
             resources = run.request_workers(workers, device)
-            samples = run.samples(settings.data, 2 * shape.size)
-            if isinstance(shape, PrunedArchitecture) and shape != whole:
-                logger.info("pruning")
-                start = stages.run("pruned", prune_start, start, samples, shape)
-            features = None
-            if schedule.frozen and isinstance(shape, Architecture):
-                logger.info("caching the trunk's features")
-                features = cached_features(stages, samples, start, schedule.empty_scenes)
-            fits = dataclasses.replace(stages, accepts_format1=partial(has_optimiser_of, schedule))
-            fitted = fits.run(
-                "fit", fit, samples, start, features, schedule, workers, resources=resources
-            )
-        logger.info("exporting, and scoring the validation images")
-        exported = stages.run("export", export, start, fitted, samples)
-        checks = dict(exported.result)
-        ranges = checks.pop("ranges", None)
-        return run.publish(
-            {GRAPH: (exported.folder / GRAPH).read()},
-            samples,
-            settings,
-            init=parent.name if parent else None,
-            validation=checks,
-            ranges=ranges,
-        )
+            samples = run.samples(settings.data, 2 * settings.network.size)
+            start = net.pruned(start, samples)
+            if asks_no_more and net.was_begun_without_mix(start, samples):
+                return net.finish_without_mix(start, samples, resources)
+            added = [*net.scenes(samples), *net.labelled(teaching)]
+            parts = net.validation_parts(samples)
+            fitted = net.fit(start, samples, added, resources)
+            labeller = net.face_labeller(detector, teaching)
+            probes = net.probes(start, fitted, [samples, *added], labeller)
+        heads = net.heads(start, probes, labeller) if probes else None
+        exported = net.export(start, fitted, samples, parts, heads)
+        return net.publish(exported, samples, added, heads, teaching, labeller)
 
 
 def _starting_shape(shape: AnyArchitecture, parent: ModelFolder | None) -> AnyArchitecture:
@@ -109,11 +98,17 @@ def _starting_shape(shape: AnyArchitecture, parent: ModelFolder | None) -> AnyAr
     return shape
 
 
-def _settings(preset: str | None, file: Url | None, parent: ModelFolder | None) -> Recipe:
-    """Resolve the recipe. A model to start from fixes the architecture, and passes on its terms."""
-    base = preset_named(PRESETS, preset or ("finetune" if parent else "tuned"))
-    if parent is None:
-        return apply_overrides(file, base)
+def _settings(
+    base: Recipe, file: Url | None, parent: ModelFolder | None, teacher: ModelFolder | None
+) -> Recipe:
+    """Resolve the recipe. The models that it learns from pass on their terms."""
+    recipe = _keeping_architecture(base, file, parent) if parent else apply_overrides(file, base)
+    for model in filter(None, (parent, teacher)):
+        recipe = dataclasses.replace(recipe, card=recipe.card.built_on(model))
+    return recipe
+
+
+def _keeping_architecture(base: Recipe, file: Url | None, parent: ModelFolder) -> Recipe:
     shape = _starting_shape(base.network, parent)
     if isinstance(base.network, PrunedArchitecture):
         recipe = apply_overrides(file, base)
@@ -124,7 +119,7 @@ def _settings(preset: str | None, file: Url | None, parent: ModelFolder | None) 
             raise PopoutError(
                 f"--init keeps the architecture of {parent.name}. Remove [network] from the recipe."
             )
-    return dataclasses.replace(recipe, card=recipe.card.built_on(parent))
+    return recipe
 
 
 def _check_prunable(name: str, whole: AnyArchitecture, pruned: AnyArchitecture) -> None:

@@ -49,7 +49,8 @@ class TrainTask(Protocol):
     """What is particular to one kind of network. It is sent to every worker."""
 
     @property
-    def samples(self) -> Stage: ...
+    def shards(self) -> tuple[list[str], int]:
+        """The names of the training shards, for `read`, and how many samples they hold in all."""
 
     @property
     def schedule(self) -> TrainConfig: ...
@@ -167,7 +168,7 @@ class _Job:
         require_version(self.version)
         torch.set_num_threads(self.threads)
         cv2.setNumThreads(1)
-        share = self.task.samples.result["training"]["samples"] // context.get_world_size()
+        share = self.task.shards[1] // context.get_world_size()
         batch = min(schedule.batch, share)
         steps = share // batch
         trainer = Trainer(
@@ -200,7 +201,7 @@ class _Job:
     def _batches(self, epoch: int, batch: int, steps: int, on_gpu: bool) -> Iterator[Batch]:
         task, context = self.task, ray.train.get_context()
         seed, rank = [task.schedule.seed, epoch], context.get_world_rank()
-        files, rng = task.samples.result["training"]["files"], np.random.default_rng(seed)
+        files, rng = task.shards[0], np.random.default_rng(seed)
         tables = worker_batches(task.read, files, rank, context.get_world_size(), batch, rng)
 
         def make(numbered: tuple[int, pa.Table]) -> Batch:

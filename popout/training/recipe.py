@@ -22,9 +22,9 @@ class DataProvenance:
     terms: str = "those of the training data"
 
     def built_on(self, parent: ModelFolder) -> "DataProvenance":
-        """Add the terms of a model whose weights this one holds."""
+        """Add the terms of a model whose weights or labels this one learnt from."""
         inherited = parent.config.terms
-        if inherited == self.terms:
+        if inherited == self.terms or self.terms.endswith(f", {inherited}"):
             return self
         return DataProvenance(self.data, f"{self.terms}; and, from {parent.name}, {inherited}")
 

@@ -3,7 +3,7 @@
 import functools
 import importlib.util
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
@@ -28,7 +28,7 @@ from popout.models.config import (
 )
 from popout.models.registry import ModelFolder
 from popout.sources.pairs import Pair, pair_by_stem
-from popout.storage.location import Location, Url, storage_errors
+from popout.storage.location import File, Location, Url, storage_errors
 from popout.training.samples import Split, store_samples
 from popout.training.stages import Stage, Stages
 
@@ -58,20 +58,28 @@ class TrainingRun:
     data: Location
     out: Location
     pairs: list[Pair]
+    unlabelled: list[File]
+    """The images without a mask, if a teacher is to label them."""
 
     @classmethod
     @contextmanager
     def begin(
-        cls, kind: str, data: Url, out: Url, say: Callable[[str], None] | None, verbose: bool
+        cls,
+        kind: str,
+        data: Url,
+        out: Url,
+        say: Callable[[str], None] | None,
+        verbose: bool,
+        has_teacher: bool = False,
     ) -> Iterator[Self]:
         """Check OUT and pair the images with their masks. Meanwhile the log goes to `say`."""
         with forward_logs(say, verbose):
-            run = cls._checked(kind, Location.of(data), Location.of(out))
+            run = cls._checked(kind, Location.of(data), Location.of(out), has_teacher)
             with storage_errors(f"train into {run.out}"):
                 yield run
 
     @classmethod
-    def _checked(cls, kind: str, source: Location, target: Location) -> Self:
+    def _checked(cls, kind: str, source: Location, target: Location, has_teacher: bool) -> Self:
         with storage_errors(f"read {target}"):
             held = _stored_config(target)
             if not (held or (target / "stages").exists()):
@@ -83,13 +91,23 @@ class TrainingRun:
             )
         with storage_errors(f"read {source}"):
             pairing = pair_by_stem(source / "images", source / "masks")
+            taught = set(pairing.without_mask if has_teacher else ())
+            unlabelled = (
+                [it for it in (source / "images").files() if it.path in taught] if taught else []
+            )
+        if has_teacher and not unlabelled:
+            raise PopoutError(
+                f"--teacher labels the images that have no mask, and {source / 'images'} has none."
+            )
         for what, names in (
-            ("images without a mask", pairing.without_mask),
+            ("images without a mask", [] if has_teacher else pairing.without_mask),
             ("masks without an image", pairing.without_image),
         ):
             if names:
                 logger.info(f"left out, {what}: {some_of(names)}")
-        return cls(kind, source, target, pairing.pairs)
+        return cls(
+            kind, source, target, pairing.pairs, sorted(unlabelled, key=lambda file: file.path)
+        )
 
     @property
     def stages(self) -> Stages:
@@ -143,6 +161,7 @@ class TrainingRun:
         samples: Stage,
         recipe: Any,
         *shaping: str,
+        heads: Sequence[str] = (),
         **facts: Any,
     ) -> dict[str, Any]:
         """Write the files that make OUT a model, and return its description.
@@ -151,7 +170,7 @@ class TrainingRun:
         """
         tables = asdict(recipe)
         description = {
-            **identify(self.kind, files, [tables[name] for name in shaping]),
+            **identify(self.kind, files, [tables[name] for name in shaping], heads),
             "samples": samples.result["training"]["samples"],
             "recipe": tables,
             **facts,

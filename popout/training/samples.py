@@ -2,9 +2,9 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,12 +21,14 @@ from popout.ops.photo import Photo
 from popout.ops.png import encode_png
 from popout.sources.pairs import Pair
 from popout.storage.location import Location
-from popout.storage.tables import read_table, write_table
+from popout.storage.tables import encode_table, read_table
 from popout.training.stages import Stage
+
+Item = TypeVar("Item")
 
 STORED_SIDE = 512
 """The longer side of stored samples, for the methods that work at about 300 px."""
-_SHARD = 250
+SHARD = 250
 _SCHEMA = pa.schema(
     {"name": pa.string(), "image": pa.binary(), "mask": pa.binary(), "problem": pa.string()}
 )
@@ -60,34 +62,24 @@ def store_samples(
     )
     held = max(1, min(split.validation, len(kept) // 5))
     parts = {"validation": kept[:held], "training": kept[held:]}
-    shards = [
-        {
-            "part": part,
-            "file": f"{part}/{start:08}.parquet",
-            "pairs": [
-                [pair.name, pair.image.path, pair.mask.path]
-                for pair in members[start : start + _SHARD]
-            ],
-        }
+    shards = {
+        f"{part}/{start:08}.parquet": members[start : start + SHARD]
         for part, members in parts.items()
-        for start in range(0, len(members), _SHARD)
-    ]
+        for start in range(0, len(members), SHARD)
+    }
 
-    def store(shard: dict[str, Any]) -> pa.ChunkedArray:
-        file = folder / shard["file"]
-        if not file.exists():
-            rows = [_sample(data, side, *pair) for pair in shard["pairs"]]
-            write_table(file, pa.Table.from_pylist(rows, _SCHEMA))
-        return read_table(file, ["problem"])["problem"]
+    def check(members: list[Pair]) -> list[dict[str, Any]]:
+        return [_sample(data, side, it.name, it.image.path, it.mask.path) for it in members]
 
     result: dict[str, Any] = {
         "problems": [],
         **{part: {"files": [], "samples": 0} for part in parts},
     }
-    for shard, problems in zip(shards, map_shards(store, shards, "samples"), strict=True):
-        result["problems"] += problems.drop_null().to_pylist()
-        result[str(shard["part"])]["files"].append(shard["file"])
-        result[str(shard["part"])]["samples"] += problems.null_count
+    for file, problems in zip(shards, store_rows(folder, check, shards, "samples"), strict=True):
+        part = result[file.partition("/")[0]]
+        part["files"].append(file)
+        part["samples"] += len(shards[file]) - len(problems)
+        result["problems"] += problems
     if not all(result[part]["samples"] for part in parts):
         reasons = f" Left out: {some_of(result['problems'])}" if result["problems"] else ""
         raise PopoutError(
@@ -108,8 +100,33 @@ def _sample(
     if mask.shape[::-1] != photo.size:
         sizes = "the image is {}x{} and its mask {}x{}".format(*photo.size, *mask.shape[::-1])
         return {"name": name, "problem": f"{name} ({sizes})"}
-    jpeg = encode_jpeg(Image.fromarray(pixels), quality=95)
-    return {"name": name, "image": jpeg, "mask": encode_png(resize(mask, *pixels.shape[1::-1]))}
+    return encode_sample(name, pixels, resize(mask, *pixels.shape[1::-1]))
+
+
+def encode_sample(name: str, image: Pixels, mask: Grey) -> dict[str, Any]:
+    jpeg = encode_jpeg(Image.fromarray(image), quality=95)
+    return {"name": name, "image": jpeg, "mask": encode_png(mask)}
+
+
+def encode_shard(rows: Iterable[dict[str, Any]]) -> bytes:
+    return encode_table(pa.Table.from_pylist(list(rows), _SCHEMA))
+
+
+def store_rows(
+    folder: Location,
+    make: Callable[[Item], list[dict[str, Any]]],
+    shards: dict[str, Item],
+    what: str,
+) -> list[list[str]]:
+    """Store the rows that `make` gives for each file's item. Returns each file's problems."""
+
+    def store(shard: tuple[str, Item]) -> list[str]:
+        file = folder / shard[0]
+        if not file.exists():
+            file.write(encode_shard(make(shard[1])))
+        return list(read_table(file, ["problem"])["problem"].drop_null().to_pylist())
+
+    return map_shards(store, list(shards.items()), what)
 
 
 def read_shard(file: Location) -> pa.Table:

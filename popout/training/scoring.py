@@ -5,12 +5,20 @@ from collections.abc import Callable, Iterator
 
 from popout.executors.shards import map_shards
 from popout.ops.arrays import Array, Grey
+from popout.ops.geometry import SALIENT
 from popout.ops.image import resize, to_levels
 from popout.ops.metrics import MetricAccumulator, measure
 from popout.training.stages import Stage
 
 Scored = Iterator[tuple[dict[str, Array], Grey]]
 """For each image its maps by name, from 0 to 1, and its true mask."""
+
+
+def iou(saliency: Grey, mask: Grey) -> float:
+    """Compute the IoU of the salient pixels of two maps. Two empty ones agree fully."""
+    found, true = saliency >= SALIENT, mask >= SALIENT
+    union = int((found | true).sum())
+    return int((found & true).sum()) / union if union else 1.0
 
 
 def accumulate_scores(images: Scored) -> dict[str, MetricAccumulator]:

@@ -47,9 +47,7 @@ class Stages:
         The positional arguments name the folder; keywords are for what cannot change the outputs.
         A function that was cut off is called again on the same folder, and may keep its shards.
         """
-        folder, older = (self._folder(name, arguments, classes) for classes in (True, False))
-        if not folder.exists() and older.exists() and self.accepts_format1(older):
-            folder = older
+        folder = self.folder(name, *arguments)
         marker = folder / "_done.json"
         with contextlib.suppress(FileNotFoundError, ValueError):  # It is absent or damaged.
             if (stored := marker.read_json())["format"] > FORMAT:
@@ -61,6 +59,12 @@ class Stages:
         logger.debug("running %s", folder.name)
         marker.write_json({"format": FORMAT, "result": function(folder, *arguments, **keywords)})
         return Stage(folder, marker.read_json()["result"])
+
+    def folder(self, name: str, *arguments: Any) -> Location:
+        """Find the folder of a stage with these arguments. It exists once the stage has begun."""
+        folder, older = (self._folder(name, arguments, classes) for classes in (True, False))
+        is_older = not folder.exists() and older.exists() and self.accepts_format1(older)
+        return older if is_older else folder
 
     def _folder(self, name: str, arguments: Any, classes: bool) -> Location:
         key = json.dumps(_identity(arguments, classes), sort_keys=True)

@@ -6,6 +6,7 @@ import pytest
 
 from popout import PopoutError
 from popout.models import registry
+from popout.ops.scenes.settings import Mix
 from popout.training.net.recipe import PRESETS
 from popout.training.recipe import apply_overrides
 from popout.training.rst.recipe import PRESETS as RST
@@ -34,6 +35,10 @@ def test_a_file_changes_only_what_it_names(tmp_path):
         ("[training]\nepochs = 0", "at least 1"),
         ("[network]\nsize = 100", "multiple of 16"),
         ("[network]\ntaps = [2, 1]", "rising"),
+        ("[mix]\nscenes = -1", "at least 0"),
+        ("[mix]\ntight = nan", "finite"),
+        ("[mix]\n" + "".join(f"{kind} = 0\n" for kind in Mix().weights), "set scenes = 0"),
+        ("[heads]\nviews = -1", "negative"),
         ("training = 3", "table"),
         ("[training", "Expected"),
     ],
@@ -62,14 +67,19 @@ def test_a_mistake_in_a_papers_recipe_is_named(tmp_path, preset, text, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "preset"),
+    ("name", "file", "preset"),
     [
-        ("default", PRESETS["tuned"]),
-        ("rst", RST["trunk"]),
-        ("ssd", SSD["ssd"]),
-        ("ssd-hs", SSD["ssd-hs"]),
+        ("default", "photos-only", PRESETS["tuned"]),
+        ("fast", "photos-only", PRESETS["fast"]),
+        ("best", "photos-only", PRESETS["best"]),
+        ("rst", "default", RST["trunk"]),
+        ("ssd", "default", SSD["ssd"]),
+        ("ssd-hs", "default", SSD["ssd-hs"]),
     ],
 )
-def test_a_shipped_model_has_the_recipe_that_is_published(name, preset):
-    published = apply_overrides(Path(__file__).parents[2] / "recipes/default.toml", preset)
-    assert json.loads(json.dumps(asdict(published))) == registry.find(name).config.recipe
+def test_a_shipped_model_has_the_recipe_that_is_published(name, file, preset):
+    published = apply_overrides(Path(__file__).parents[2] / f"recipes/{file}.toml", preset)
+    tables, stored = json.loads(json.dumps(asdict(published))), registry.find(name).config.recipe
+    if "mix" in tables and "mix" not in stored:  # It is older than these tables.
+        assert tables.pop("mix")["scenes"] == tables.pop("heads")["views"] == 0
+    assert tables == stored

@@ -8,7 +8,10 @@ from popout.ops.image import resize
 
 
 def augment(image: Pixels, mask: Grey, size: int, rng: np.random.Generator) -> tuple[Pixels, Grey]:
-    """Make a randomly framed and coloured view of a sample, `size` pixels square."""
+    """Make a randomly framed and coloured view of a sample, `size` pixels square.
+
+    The mask may have several channels, which move together.
+    """
     if rng.random() < 0.5:
         image, mask = cv2.flip(image, 1), cv2.flip(mask, 1)
     if rng.random() < 0.75:
@@ -28,7 +31,7 @@ def pad_with_augmented(squares: Pixels, count: int) -> Pixels:
 
 def _reframe(image: Pixels, mask: Grey, rng: np.random.Generator) -> tuple[Pixels, Grey]:
     """Zoom in or out, stretch, shift and sometimes tilt. The picture is mirrored past its edges."""
-    extent = np.array(mask.shape[::-1])
+    extent = np.array(mask.shape[1::-1])
     view = np.maximum(
         1, extent * np.exp(rng.uniform(-0.25, 0.25) + rng.uniform(-0.1, 0.1, 2))
     ).astype(int)

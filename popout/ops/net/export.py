@@ -13,25 +13,19 @@ from onnx import numpy_helper
 from onnxscript import optimizer
 from torch import Tensor, nn
 
+from popout.ops.net.deployed import Deployed
+from popout.ops.net.heads import Heads, patch_statistics, to_bytes
 from popout.ops.net.networks import Network
 from popout.ops.net.transformer import SaliencyNet
 
 
-class _Deployed(nn.Module):
-    """Bytes in, bytes out, one image at a time: activations are then scaled by that image alone."""
+def to_onnx(network: Network, heads: Heads | None = None) -> bytes:
+    """Export the float32 graph. Every weight keeps its name, for `load_weights` to find.
 
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, image: Tensor) -> Tensor:
-        logits: Tensor = self.network(image)
-        return (logits.sigmoid() * 255 + 0.5).to(torch.uint8)
-
-
-def to_onnx(network: Network) -> bytes:
-    """Export the float32 graph. Every weight keeps its name, for `load_weights` to find."""
-    return export_graph(_Deployed(network), _blank(network), "map")
+    It takes one image at a time, so that activations are scaled by that image alone.
+    """
+    outputs = ["map", *(heads.names if heads else [])]
+    return export_graph(Deployed(network, heads), _blank(network), outputs)
 
 
 class _Features(nn.Module):
@@ -49,13 +43,28 @@ def trunk_to_onnx(network: SaliencyNet) -> bytes:
     return export_graph(_Features(network), _blank(network), "features")
 
 
+class _Probe(nn.Module):
+    def __init__(self, network: SaliencyNet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        logits, tokens = self.network.with_tokens(image)
+        return [to_bytes(logits), self.network.trunk.pack(tokens), patch_statistics(logits)]
+
+
+def probe_to_onnx(network: SaliencyNet) -> bytes:
+    """Export a graph from an image to its map, and to what the heads read."""
+    return export_graph(_Probe(network), _blank(network), ["map", "tokens", "statistics"])
+
+
 def _blank(network: Network) -> dict[str, Tensor]:
     size = network.architecture.size
     return {"image": torch.zeros(1, size, size, 3, dtype=torch.uint8)}
 
 
 def export_graph(
-    module: nn.Module, examples: dict[str, Tensor], output: str, dynamic: Any = None
+    module: nn.Module, examples: dict[str, Tensor], output: str | list[str], dynamic: Any = None
 ) -> bytes:
     """Export any module as ONNX, with inputs named as `examples` are. `dynamic` is torch's own."""
     with quiet():
@@ -63,7 +72,7 @@ def export_graph(
             copy.deepcopy(module).eval(),
             tuple(examples.values()),
             input_names=list(examples),
-            output_names=[output],
+            output_names=[output] if isinstance(output, str) else output,
             dynamic_shapes=dynamic,
             opset_version=20,
             optimize=False,

@@ -5,6 +5,8 @@ from typing import Any
 
 PATCH = 16
 """Pixels a token. DINOv2's 14 px patches are resampled, so that every stride is a power of two."""
+FACE_STRIDE = 8
+"""Pixels of the input for each one of the face map."""
 HEAD = 64
 """Channels of an attention head."""
 
@@ -94,6 +96,18 @@ def architecture_from_json(fields: dict[str, Any]) -> AnyArchitecture:
     if "hidden" in fields:
         return PrunedArchitecture(**values)
     return FineArchitecture(**values) if "depth" in fields else Architecture(**values)
+
+
+@dataclass(frozen=True)
+class HeadConfig:
+    """How a transformer's heads are fitted, after the network itself."""
+
+    views: int = 3000
+    """New views of the training samples to learn from. With 0, the network gets no heads."""
+
+    def __post_init__(self) -> None:
+        if self.views < 0:
+            raise ValueError("views cannot be negative")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,14 @@ from popout.ops.net.decoders import Decoder, FineDecoder
 from popout.ops.net.settings import PATCH, Architecture, FineArchitecture, PrunedArchitecture
 from popout.ops.net.trainable import Normalise, TrainableModule
 
+_SPECK = 0.02
+"""As a share of the image."""
+
+
+def packing_step(channels: int) -> float:
+    """Compute the step of packed features. After a layer norm none exceeds `channels` ** 0.5."""
+    return math.sqrt(channels) / 127
+
 
 class Trunk(nn.Module):
     """The first blocks of a pretrained vision transformer."""
@@ -53,17 +61,14 @@ class Trunk(nn.Module):
         return torch.cat(tapped, dim=2)
 
     def pack(self, features: Tensor) -> Tensor:
-        """Quantise features to a byte each.
-
-        After a layer norm none exceeds the root of the number of channels.
-        """
-        return (features * (127 / math.sqrt(self.channels))).round().to(torch.int8)
+        """Quantise features to a byte each."""
+        return (features * (1 / packing_step(self.channels))).round().to(torch.int8)
 
     def unpack(self, packed: Tensor) -> Tensor:
         device = packed.device.type
         mixed = torch.is_autocast_enabled(device)
         features = packed.to(torch.get_autocast_dtype(device) if mixed else torch.float32)
-        return features.mul_(math.sqrt(self.channels) / 127)
+        return features.mul_(packing_step(self.channels))
 
 
 def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
@@ -76,8 +81,10 @@ def structure_loss(logits: Tensor, masks: Tensor) -> Tensor:
     saliency = logits.sigmoid()
     overlap = (weights * saliency * masks).sum((1, 2))
     union = (weights * (saliency + masks)).sum((1, 2)) - overlap
-    # An empty mask has no IoU to improve: cross entropy alone teaches it.
-    iou_loss = (1 - (overlap + 1) / (union + 1)) * masks.flatten(1).any(1)
+    # An empty mask has no IoU, and cross entropy hardly notices a small false object. So its IoU
+    # is taken as if a speck had been found rightly.
+    found = torch.where(masks.flatten(1).any(1), 1, _SPECK * masks[0].numel())
+    iou_loss = 1 - (overlap + found) / (union + found)
     return (entropy.sum((1, 2)) / weights.sum((1, 2)) + iou_loss).mean()
 
 
@@ -98,10 +105,13 @@ class SaliencyNet(TrainableModule):
 
     def forward(self, images: Tensor, cached: Tensor | None = None) -> Tensor:
         """Compute logits. `cached` is the trunk's output for these images, from `Trunk.pack`."""
+        return self.with_tokens(images, cached)[0]
+
+    def with_tokens(self, images: Tensor, cached: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Compute logits, and give the features of the trunk's last block too."""
         pixels = self.normalise(images)
         features = self.trunk(pixels) if cached is None else self.trunk.unpack(cached)
-        logits: Tensor = self.decoder(pixels, features)
-        return logits[:, 0]
+        return self.decoder(pixels, features)[:, 0], features[..., -self.trunk.channels :]
 
     def parts(self) -> tuple[Sequence[nn.Module], nn.Module]:
         return list(self.trunk.blocks), self.decoder

@@ -6,6 +6,23 @@ import torch
 from onnx import numpy_helper
 from torch import nn
 
+from popout.ops.net.heads import Heads
+
+
+def load_heads(graph: bytes) -> Heads | None:
+    """Rebuild the heads of an exported graph, if it has any."""
+    weights = {
+        tensor.name.removeprefix("heads."): torch.tensor(numpy_helper.to_array(tensor))
+        for tensor in onnx.load_from_string(graph).graph.initializer
+        if tensor.name.startswith("heads.")
+    }
+    if not weights:
+        return None
+    has_faces = any(name.startswith("faces.") for name in weights)
+    heads = Heads(weights["error.narrow.weight"].shape[1], has_faces)
+    heads.load_state_dict(weights)
+    return heads
+
 
 def load_weights(network: nn.Module, graph: bytes) -> None:
     """Fill the torch module from an exported graph, dequantising its matrices."""

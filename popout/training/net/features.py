@@ -5,35 +5,38 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from popout.backends.base import Network
-from popout.backends.registry import open_backend
 from popout.executors.shards import store_shards
-from popout.models.config import GRAPH
-from popout.ops.arrays import Array
+from popout.ops.arrays import Array, Grey, Pixels
 from popout.ops.image import resize
+from popout.ops.net.augment import augment
 from popout.ops.net.export import trunk_to_onnx
 from popout.ops.net.settings import PATCH
-from popout.ops.net.transformer import SaliencyNet
 from popout.storage.location import Location
-from popout.storage.tables import array_column, column_array, encode_table
-from popout.training.net.export import in_int8
-from popout.training.net.start import starting_network
-from popout.training.samples import shard_samples
+from popout.storage.tables import column_array
+from popout.training.array_rows import encode_array_rows
+from popout.training.net.int8 import open_int8, store_int8
+from popout.training.net.start import starting_transformer
+from popout.training.samples import decode_scene, name_hash, read_shard
 from popout.training.stages import Stage, Stages
 
+_COLUMNS = ("image", "mask", "features")
 _FORMAT = 2
 """Features are a byte each, and the validation images have them too."""
 
 
-def cached_features(stages: Stages, samples: Stage, start: Stage, empty_scenes: float) -> Stage:
-    """Cache the trunk's features.
+def cached_features(
+    stages: Stages, samples: Stage, start: Stage, empty_scenes: float, seed: int | None = None
+) -> Stage:
+    """Cache the trunk's features. With a `seed`, each training sample is augmented first.
 
     A cache of an older format is made again under its own name, since the checkpoint's name depends
     on that.
     """
 
     def run() -> Stage:
-        return stages.run("features", _store, samples, start, empty_scenes)
+        if seed is None:  # Releases before augmentation named the stage without it.
+            return stages.run("features", _store, samples, start, empty_scenes)
+        return stages.run("features", _store, samples, start, empty_scenes, seed)
 
     if (features := run()).result.get("format") != _FORMAT:
         features.folder.remove_files()
@@ -47,28 +50,24 @@ def cached_inputs(rows: pa.Table, size: int) -> list[Array]:
     return [images, column_array(rows["features"], np.int8, (size // PATCH) ** 2, -1)]
 
 
-def _store(folder: Location, samples: Stage, start: Stage, empty_scenes: float) -> dict[str, Any]:
+def _store(
+    folder: Location, samples: Stage, start: Stage, empty_scenes: float, seed: int | None = None
+) -> dict[str, Any]:
     """Run the trunk in int8, as when predicting. On a CPU that is also the fastest."""
-    graph, ranges = folder / GRAPH, folder / "ranges.json"
-    if not ranges.exists():
-        folder.remove_files()
-        network = starting_network(start)
-        assert isinstance(network, SaliencyNet)
-        quantised, measured = in_int8(trunk_to_onnx(network), network, samples)
-        graph.write(quantised)
-        ranges.write_json(measured)
+    store_int8(folder, lambda: starting_transformer(start), trunk_to_onnx, samples)
     training, validation = (samples.result[part]["files"] for part in ("training", "validation"))
 
+    def view(row: dict[str, Any], is_training: bool, size: int) -> tuple[Pixels, Grey]:
+        if is_training and seed is not None:
+            rng = np.random.default_rng([seed, name_hash(row["name"])])
+            return augment(*decode_scene(row, empty_scenes, rng), size, rng)
+        image, mask = decode_scene(row, empty_scenes * is_training)
+        return resize(image, size, size), resize(mask, size, size)
+
     def make(file: str) -> bytes:
-        trunk = open_backend(Network(graph.read(), ranges=ranges.read_json()))
-        columns: dict[str, list[Array]] = {"image": [], "mask": [], "features": []}
-        for _, *scene in shard_samples(samples.folder / file, empty_scenes * (file in training)):
-            image, mask = (resize(layer, trunk.size, trunk.size) for layer in scene)
-            for column, array in zip(columns.values(), (image, mask, *trunk(image)), strict=True):
-                column.append(array)
-        return encode_table(
-            pa.table({name: array_column(arrays) for name, arrays in columns.items()})
-        )
+        trunk, rows = open_int8(folder), read_shard(samples.folder / file).to_pylist()
+        views = (view(row, file in training, trunk.size) for row in rows)
+        return encode_array_rows(_COLUMNS, ((image, mask, *trunk(image)) for image, mask in views))
 
     store_shards(folder, make, training + validation, "features")
     return {"format": _FORMAT}

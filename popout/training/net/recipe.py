@@ -6,12 +6,14 @@ from popout.ops.net.settings import (
     AnyArchitecture,
     Architecture,
     FineArchitecture,
+    HeadConfig,
     MuonConfig,
     PrunedArchitecture,
     RefineNetArchitecture,
     StepDecayConfig,
     TrainConfig,
 )
+from popout.ops.scenes.settings import Mix
 from popout.training.recipe import DataProvenance
 from popout.training.samples import Split
 
@@ -20,6 +22,8 @@ from popout.training.samples import Split
 class Recipe:
     network: AnyArchitecture = field(default_factory=Architecture)
     training: TrainConfig = field(default_factory=TrainConfig)
+    mix: Mix = field(default_factory=Mix)
+    heads: HeadConfig = field(default_factory=HeadConfig)
     data: Split = field(default_factory=Split)
     card: DataProvenance = field(default_factory=DataProvenance)
 
@@ -27,16 +31,23 @@ class Recipe:
 PRESETS = {
     "tuned": Recipe(),
     "frozen": Recipe(training=TrainConfig(tuned_blocks=0, epochs=6)),
-    "finetune": Recipe(training=TrainConfig(epochs=5, batch=8, decoder_rate=2e-4, trunk_rate=3e-5)),
+    "finetune": Recipe(
+        training=TrainConfig(epochs=5, batch=8, decoder_rate=2e-4, trunk_rate=3e-5),
+        mix=Mix(scenes=0.5),
+    ),
     "best": Recipe(FineArchitecture(), MuonConfig()),
     "fast": Recipe(
         PrunedArchitecture(),
         TrainConfig(epochs=6, tuned_blocks=8, decoder_rate=2e-4, trunk_rate=4e-5, layer_decay=0.9),
     ),
-    "refinenet": Recipe(RefineNetArchitecture(), StepDecayConfig()),
+    "refinenet": Recipe(
+        RefineNetArchitecture(), StepDecayConfig(), Mix(scenes=0), HeadConfig(views=0)
+    ),
     "quick": Recipe(
         Architecture(size=96, taps=(1, 2), width=64),
         TrainConfig(epochs=2, batch=4, tuned_blocks=1),
+        Mix(scenes=0.25),
+        HeadConfig(views=100),
         Split(validation=8),
     ),
 }

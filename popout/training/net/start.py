@@ -42,8 +42,7 @@ def prune_start(
     folder: Location, start: Stage, samples: Stage, shape: PrunedArchitecture
 ) -> dict[str, Any]:
     """Store a pruned copy of `start`, to train in its place."""
-    source = starting_network(start)
-    assert isinstance(source, SaliencyNet)
+    source = starting_transformer(start)
     if max(shape.hidden) > (most := source.trunk.blocks[0].mlp.fc1.out_features):
         raise PopoutError(f"hidden can be at most {most}: the MLPs have no more units.")
     # With fewer tokens than units, least squares would fit those tokens and nothing else.
@@ -55,3 +54,9 @@ def prune_start(
 def starting_network(start: Stage) -> Network:
     network = build(architecture_from_json(start.result["architecture"]))
     return fitting.with_stored_weights(network, start)
+
+
+def starting_transformer(start: Stage) -> SaliencyNet:
+    network = starting_network(start)
+    assert isinstance(network, SaliencyNet)
+    return network

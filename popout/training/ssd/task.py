@@ -55,6 +55,11 @@ class ShapeTask:
     architecture: ShapeArchitecture
     schedule: TrainConfig
 
+    @property
+    def shards(self) -> tuple[list[str], int]:
+        training = self.samples.result["training"]
+        return training["files"], training["samples"]
+
     def network(self) -> TrainableModule:
         network = fitting.with_stored_weights(
             build(self.architecture, self.tokens_shape[1]), self.start

@@ -72,7 +72,8 @@ def test_the_loss_is_its_definition():
         weight = 1 + 5 * np.abs(local - mask)
         entropy = np.average(-mask * np.log(p) - (1 - mask) * np.log(1 - p), weights=weight)
         overlap, union = (weight * p * mask).sum(), (weight * (p + mask - p * mask)).sum()
-        expected.append(entropy + (1 - (overlap + 1) / (union + 1) if mask.any() else 0))
+        found = 1 if mask.any() else 0.02 * mask.size
+        expected.append(entropy + 1 - (overlap + found) / (union + found))
     loss = structure_loss(torch.tensor(logits).float(), torch.tensor(masks).float())
     assert loss.item() == pytest.approx(np.mean(expected), rel=1e-5)
 

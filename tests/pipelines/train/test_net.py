@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 import popout
+from popout.models import registry
 from popout.ops.net.networks import build
 from popout.ops.net.settings import Architecture
 from popout.ops.png import encode_png
@@ -20,6 +21,8 @@ from popout.training.stages import Stages
 from tests.support.photos import encode, iou, photo
 from tests.support.runs import command, kill, names, run, started, wait_for
 from tests.support.training import download_model, draw_set, flawed_copy
+
+NO_HEADS = "[heads]\nviews = 0\n"
 
 
 @pytest.mark.slow
@@ -60,9 +63,11 @@ def test_training_from_dinov2_survives_a_kill(data, s3, bucket, disk, tmp_path):
         assert line in ended.stderr
     assert ended.stderr.count("epoch 1/5") == ended.stderr.count("epoch 5/5") == 1
     ours = ("left out", "device: cpu", "done:", "preparing", "epoch", "continuing", "exporting")
+    ours += ("composing", "fitting")
     assert [line for line in ended.stderr.splitlines() if not line.startswith(ours)] == []
     checks = (out / "model.json").read_json()["validation"]
     assert checks["int8"]["max_f_pr"] > 0.6
+    assert checks["parts"]["studio"]["max_f_pr"] > 0.6
     assert checks["int8"]["mae"] == pytest.approx(checks["float32"]["mae"], abs=0.01)
 
     model = download_model(out, disk / "copy")
@@ -78,6 +83,7 @@ def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
         (bucket / f"data/masks/{number}.png").write(encode(Image.fromarray(mask), "PNG"))
     settings = "[training]\ntuned_blocks = 0\nepochs = 3\nbatch = 1\n"
     settings += "decoder_rate = 3e-3\nempty_scenes = 0\n"
+    settings += "[mix]\nscenes = 0\n" + NO_HEADS
     (tmp_path / "recipe.toml").write_text(settings)
 
     ended = command(
@@ -100,9 +106,7 @@ def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
     assert "research use only" in (bucket / "model/CARD.md").read().decode()
 
 
-def test_a_cache_of_float16_features_is_made_again_under_its_name(disk, monkeypatch):
-    monkeypatch.setattr("popout.executors.shards.map_shards", in_turn)
-    monkeypatch.setattr("popout.training.samples.map_shards", in_turn)
+def test_a_cache_of_float16_features_is_made_again_under_its_name(disk, without_ray):
     stages, data = Stages(disk / "stages"), draw_set(disk / "data", 5)
     pairs = pair_by_stem(data / "images", data / "masks").pairs
     samples = stages.run("samples", store_samples, pairs, Split(), 64, data=data)
@@ -121,10 +125,6 @@ def test_a_cache_of_float16_features_is_made_again_under_its_name(disk, monkeypa
     assert (network.trunk.unpack(torch.tensor(packed)) - exact).abs().mean() < 0.06
 
 
-def in_turn(function, items, *_):
-    return list(map(function, items))
-
-
 def store_untrained(folder, shape):
     store_weights(folder, build(shape))
     return {"architecture": asdict(shape)}
@@ -135,7 +135,9 @@ def test_the_preset_fast_prunes_a_model_and_keeps_its_masks(disk):
     for number in range(10):
         (disk / f"data/images/{number}.jpg").write(encode(image := photo().rotate(3 * number)))
         (disk / f"data/masks/{number}.png").write(encode_png(popout.load().predict(image).mask))
-    (disk / "recipe.toml").write(b"[network]\nsize = 160\n[training]\nepochs = 1\n")
+    (disk / "recipe.toml").write(
+        b"[network]\nsize = 160\n[training]\nepochs = 1\n" + NO_HEADS.encode()
+    )
     out, options = disk / "out", {"init": "default", "recipe": (disk / "recipe.toml").path}
     popout.train_net((disk / "data").path, out.path, preset="fast", **options)
     pruned = popout.load(out.path)
@@ -152,6 +154,17 @@ def test_mistakes_are_found_before_any_work(tmp_path):
         popout.train_net(
             tmp_path, tmp_path / "out", init="default", recipe=tmp_path / "recipe.toml"
         )
+    data = draw_set(Location.of(tmp_path / "data"), 2).path
+    for options, message in (
+        ({"teacher": "default"}, "images has none"),
+        ({"teacher": "rst"}, "needs a plain network"),
+        ({"faces": tmp_path / "absent.onnx"}, "absent.onnx"),
+        ({"faces": tmp_path / "recipe.toml"}, "is not YuNet"),
+        ({"faces": registry.find("fast").path / "model.onnx"}, "is not YuNet"),
+        ({"faces": tmp_path / "recipe.toml", "preset": "refinenet"}, "needs a transformer"),
+    ):
+        with pytest.raises(popout.PopoutError, match=message):
+            popout.train_net(data, tmp_path / "out", **options)
     with pytest.raises(popout.PopoutError, match="best cannot be pruned"):
         popout.train_net(tmp_path, tmp_path / "out", init="best", preset="fast")
     assert not (tmp_path / "out").exists()
