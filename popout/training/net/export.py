@@ -1,5 +1,7 @@
 """From a checkpoint to a model folder, checked on validation data."""
 
+import itertools
+import statistics
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,6 +32,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _PART_MEASURES = ("max_f_pr", "s_measure", "mae")
+_COMPARED = 48
+"""Validation images on which int8 is compared with float32, which is several times slower."""
 _MAX_THREADS = 4
 """Each holds a copy of the compiled network."""
 _MAX_INT8_DIFFERENCE = 0.03
@@ -44,28 +48,28 @@ def export(
     parts: Stage | None = None,
     heads: Stage | None = None,
 ) -> dict[str, Any]:
-    """Store the graph. Returns how it scores in each precision, and its activations' ranges.
+    """Store the graph. Returns its validation scores, and its activations' ranges.
 
     Only matrix products become int8, so a convolutional network stays in float32.
     """
     network = with_fitted_weights(starting_network(start), fitted)
     graph, ranges = to_onnx(network, fitted_heads(heads) if heads else None), None
-    models = {"float32": NetModel(open_backend(Network(graph)))}
+    model = NetModel(open_backend(Network(graph)))
+    checks: dict[str, Any] = {}
     if isinstance(network, SaliencyNet):
         graph, ranges = in_int8(graph, network, samples)
-        models["int8"] = NetModel(open_backend(Network(graph, ranges=ranges)))
-    checks = _validate(models, samples)
-    if checks["int8_difference"] > _MAX_INT8_DIFFERENCE:
-        raise PopoutError(
-            f"int8 weights change this network's masks by {checks['int8_difference']:.3f} on "
-            f"average, so it was not exported. Its checkpoint is in {fitted.folder}.\n"
-            "Train for longer, or with lower rates."
-        )
+        exact, model = model, NetModel(open_backend(Network(graph, ranges=ranges)))
+        checks["int8_difference"] = difference = _difference(exact, model, samples)
+        if difference > _MAX_INT8_DIFFERENCE:
+            raise PopoutError(
+                f"int8 weights change this network's masks by {difference:.3f} on average, "
+                f"so it was not exported. Its checkpoint is in {fitted.folder}.\n"
+                "Train for longer, or with lower rates."
+            )
+    checks |= _validate(model, samples, "int8" if ranges else "float32")
     if parts:
-        stored = list(models.values())[-1]
-        checks["parts"] = {
-            kind: _score(stored, parts.folder / file) for kind, file in parts.result.items()
-        }
+        files = parts.result.items()
+        checks["parts"] = {kind: _score(model, parts.folder / file) for kind, file in files}
     if heads and heads.result["faces"]:
         checks["faces"] = heads.result["faces"]
     (folder / GRAPH).write(graph)
@@ -73,42 +77,48 @@ def export(
 
 
 class _Checked(NamedTuple):
-    """What one validation image shows. All but the first field are of the stored model."""
+    """What one validation image shows of the model as it is stored."""
 
-    metrics: list[MetricAccumulator]
-    int8_difference: float
+    metrics: MetricAccumulator
     has_false_object: bool | None
     """In a crop of the background, if the image has room for one."""
     confidence: float
     iou: float
 
 
-def _validate(models: dict[str, NetModel], samples: Stage) -> dict[str, Any]:
+def _validate(model: NetModel, samples: Stage, precision: str) -> dict[str, Any]:
     def check(sample: tuple[str, Pixels, Grey]) -> _Checked:
         name, image, truth = sample
-        found = [model.predict(image) for model in models.values()]
+        found = model.predict(image)
         scene = background_crop(image, truth, np.random.default_rng(name_hash(name)))
         return _Checked(
-            [measure(it.mask, truth) for it in found],
-            np.abs(found[-1].mask / 255 - found[0].mask / 255).mean(),
-            None if scene is None else stored.predict(scene).box is not None,
-            found[-1].confidence,
-            iou(found[-1].mask, truth),
+            measure(found.mask, truth),
+            None if scene is None else model.predict(scene).box is not None,
+            found.confidence,
+            iou(found.mask, truth),
         )
 
-    stored = list(models.values())[-1]
     checked = _on_threads(check, validation_samples(samples))
-    metrics, differences, false_objects, confidences, ious = zip(*checked, strict=True)
-    totals = (sum(column, MetricAccumulator()).scores() for column in zip(*metrics, strict=True))
+    metrics, false_objects, confidences, ious = zip(*checked, strict=True)
     can_rank = min(len(set(confidences)), len(set(ious))) > 1
     return {
-        "images": len(differences),
-        "int8_difference": float(np.mean(differences)),
+        "images": len(metrics),
         "empty_scenes": len(false_objects) - false_objects.count(None),
         "false_objects": false_objects.count(True),
         "spearman": float(spearmanr(confidences, ious)[0]) if can_rank else None,
-        **dict(zip(models, totals, strict=True)),
+        precision: sum(metrics, MetricAccumulator()).scores(),
     }
+
+
+def _difference(first: NetModel, second: NetModel, samples: Stage) -> float:
+    """Average the difference between two models' masks, on a scale of 0 to 1."""
+
+    def compare(sample: tuple[str, Pixels, Grey]) -> float:
+        one, other = (model.predict(sample[1]).mask / 255 for model in (first, second))
+        return float(np.abs(one - other).mean())
+
+    some = itertools.islice(validation_samples(samples), _COMPARED)
+    return statistics.fmean(_on_threads(compare, some))
 
 
 def _score(model: NetModel, shard: Location) -> dict[str, float]:

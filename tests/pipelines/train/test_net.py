@@ -68,7 +68,7 @@ def test_training_from_dinov2_survives_a_kill(data, s3, bucket, disk, tmp_path):
     checks = (out / "model.json").read_json()["validation"]
     assert checks["int8"]["max_f_pr"] > 0.6
     assert checks["parts"]["studio"]["max_f_pr"] > 0.6
-    assert checks["int8"]["mae"] == pytest.approx(checks["float32"]["mae"], abs=0.01)
+    assert 0 < checks["int8_difference"] < 0.01
 
     model = download_model(out, disk / "copy")
     assert run(source / "images/lonely.jpg", tmp_path / "out", model=model).ok == 1
@@ -98,7 +98,7 @@ def test_fine_tuning_the_default_on_cached_features_on_s3(bucket, tmp_path):
     )
 
     assert ended.returncode == 0, ended.stderr
-    assert len(ended.stdout.splitlines()) == 4, "the summary, and nothing of Ray's"
+    assert len(ended.stdout.splitlines()) == 3, "the summary, and nothing of Ray's"
     assert any(name.startswith("features-") for name in names(bucket / "model/stages"))
     for name in ("model.onnx", "model.json"):
         (Location.of(tmp_path) / name).write((bucket / "model" / name).read())
