@@ -48,7 +48,12 @@ class ModelFolder:
         return f"assembled/{self.config.sha256}"
 
     def fetched(self) -> Self:
-        """Copy a model at a URL into this machine's cache, and return the copy."""
+        """Bring what the model lacks into this machine's cache, and return the model there.
+
+        A sandbox could not, since it has neither credentials nor the settings of a proxy.
+        """
+        if self.backbone_to_fetch:
+            self.read(GRAPH)
         if not self.url:
             return self
         from filelock import FileLock
