@@ -81,10 +81,12 @@ def _worker_memory(driver: psutil.Process) -> float:
         for child in driver.children(recursive=True)
         if "popout.executors.sandbox" in child.cmdline()
     ]
-    return max((_peak(child.pid) + _peak(child.ppid()) for child in sandboxes), default=0)
+    return max(
+        (peak_megabytes(child.pid) + peak_megabytes(child.ppid()) for child in sandboxes), default=0
+    )
 
 
-def _peak(pid: int) -> float:
+def peak_megabytes(pid: int) -> float:
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) * 1024 / 1e6 if found else 0
 

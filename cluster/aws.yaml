@@ -15,7 +15,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: REGISTRY/popout:0.4.0-cpu
+  image: REGISTRY/popout:0.5.0-cpu
   container_name: popout
   run_options: ["--ulimit nofile=65536:65536"]
 initialization_commands:
@@ -49,7 +49,7 @@ available_node_types:
     max_workers: 4
     resources: {CPU: 16, GPU: 1}
     docker:
-      worker_image: REGISTRY/popout:0.4.0-cuda
+      worker_image: REGISTRY/popout:0.5.0-cuda
     node_config:
       InstanceType: g6.4xlarge
       ImageId: AMI

@@ -16,7 +16,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: REGISTRY/popout:0.4.0-cpu
+  image: REGISTRY/popout:0.5.0-cpu
   container_name: popout
   run_options: ["--ulimit nofile=65536:65536"]
 initialization_commands:
@@ -56,7 +56,7 @@ available_node_types:
     max_workers: 4
     resources: {CPU: 16, GPU: 1}
     docker:
-      worker_image: REGISTRY/popout:0.4.0-cuda
+      worker_image: REGISTRY/popout:0.5.0-cuda
     node_config:
       machineType: g2-standard-16
       scheduling: {onHostMaintenance: TERMINATE}

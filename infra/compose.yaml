@@ -10,7 +10,7 @@ x-keys: &keys
   AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?choose a secret for the S3 server}
 
 x-node: &node
-  image: popout:0.4.0-cpu
+  image: popout:0.5.0-cpu
   pull_policy: never
   init: true
   shm_size: 4gb

@@ -1,3 +1,3 @@
 """The release. Every node of a cluster must have the same."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"

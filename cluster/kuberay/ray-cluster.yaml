@@ -21,7 +21,7 @@ spec:
         restartPolicy: Never
         containers:
           - name: ray
-            image: REGISTRY/popout:0.4.0-cpu
+            image: REGISTRY/popout:0.5.0-cpu
             resources:
               requests: {cpu: "2", memory: 8Gi}
               limits: {cpu: "2", memory: 8Gi}
@@ -39,7 +39,7 @@ spec:
           nodeSelector: {cloud.google.com/gke-spot: "true"}
           containers:
             - name: ray
-              image: REGISTRY/popout:0.4.0-cpu
+              image: REGISTRY/popout:0.5.0-cpu
               # Short of memory, Ray's monitor would kill a worker and retry it for ever.
               env: &environment [{name: RAY_memory_monitor_refresh_ms, value: "0"}]
               resources:
@@ -57,7 +57,7 @@ spec:
           tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
           containers:
             - name: ray
-              image: REGISTRY/popout:0.4.0-cuda
+              image: REGISTRY/popout:0.5.0-cuda
               env: *environment
               resources:
                 requests: {cpu: "14", memory: 48Gi, nvidia.com/gpu: "1"}

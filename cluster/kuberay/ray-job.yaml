@@ -27,7 +27,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: ray
-              image: REGISTRY/popout:0.4.0-cpu
+              image: REGISTRY/popout:0.5.0-cpu
               resources:
                 requests: {cpu: "2", memory: 8Gi}
                 limits: {cpu: "2", memory: 8Gi}
@@ -45,7 +45,7 @@ spec:
             nodeSelector: {cloud.google.com/gke-spot: "true"}
             containers:
               - name: ray
-                image: REGISTRY/popout:0.4.0-cpu
+                image: REGISTRY/popout:0.5.0-cpu
                 # Short of memory, Ray's monitor would kill a worker and retry it for ever.
                 env: [{name: RAY_memory_monitor_refresh_ms, value: "0"}]
                 resources:

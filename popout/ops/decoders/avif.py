@@ -13,7 +13,7 @@ from popout.ops.raster import Raster
 
 
 class Avif(Decoder):
-    bytes_per_pixel = 16
+    bytes_per_pixel = 12
 
     def __init__(self, data: bytes) -> None:
         self._data, self.size = data, open_as(data, "AVIF").size

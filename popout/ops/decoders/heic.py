@@ -15,7 +15,7 @@ class Heic(Decoder):
         self._data = data
         file = self._open()
         self.size = file.size
-        self.bytes_per_pixel = 10 if file.info["bit_depth"] == 8 else 20
+        self.bytes_per_pixel = 6 if file.info["bit_depth"] == 8 else 16
 
     def decode(self, side: int | None = None) -> Raster:
         file = self._open()

@@ -58,7 +58,7 @@ class _PixelFormat(ctypes.Structure):
 
 
 class JpegXl(Decoder):
-    bytes_per_pixel = 32
+    bytes_per_pixel = 20
 
     def __init__(self, data: bytes) -> None:
         self._data, self._info = data, _BasicInfo()

@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 from popout.ops.decoders.base import Decoder
 from popout.ops.raster import Raster
 
-_BYTES_PER_PIXEL = {"WEBP": 16, "JPEG2000": 24, "GIF": 6}
+_BYTES_PER_PIXEL = {"WEBP": 12, "JPEG2000": 24, "GIF": 6}
 
 
 class Pillow(Decoder):

@@ -38,7 +38,7 @@ class Png(Decoder):
             raise UnreadableImageError(DAMAGED_HEADER)
         width, height, self._depth = struct.unpack_from(">2IB", data, 16)
         self._data, self.size = data, (width, height)
-        self.bytes_per_pixel = 24 if self._depth == 16 else 8
+        self.bytes_per_pixel = 20 if self._depth == 16 else 6
 
     def decode(self, side: int | None = None) -> Raster:
         kept: list[bytes | memoryview] = [self._data[:8]]

@@ -29,7 +29,7 @@ class Psd(Decoder):
     def __init__(self, data: bytes) -> None:
         channels, height, width, depth = struct.unpack_from(">H2IH", data, 12)
         self._data, self.size = data, (width, height)
-        self.bytes_per_pixel = 3 * channels * depth / 8 + 4
+        self.bytes_per_pixel = 2 * channels * depth / 8 + 4
 
     def decode(self, side: int | None = None) -> Raster:
         document = PSDImage.open(io.BytesIO(self._data), max_alloc_bytes=2**62)

@@ -49,7 +49,7 @@ class Tiff(Decoder):
             raise format_refusal(f"TIFF with over {_MAX_CHANNELS} channels")
         self.size = page.imagewidth, page.imagelength
         stored = page.samplesperpixel * page.imagedepth * page.dtype.itemsize
-        self.bytes_per_pixel = 2 * stored + 4
+        self.bytes_per_pixel = stored + 4
 
     def decode(self, side: int | None = None) -> Raster:
         page, space = self._page, self._space

@@ -139,7 +139,7 @@ def test_an_unreadable_folder_is_not_a_vanished_one(disk, monkeypatch, source):
     scandir = os.scandir
 
     def locked(path):  # Permissions do not bind the root user.
-        if str(path).endswith("in/2026"):
+        if str(path).rstrip("/").endswith("in/2026"):
             raise PermissionError(errno.EACCES, "Permission denied")
         return scandir(path)
 
