@@ -5,6 +5,7 @@ import itertools
 import os
 import posixpath
 import stat
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 from urllib.parse import urljoin, urlsplit
@@ -24,6 +25,7 @@ from popout.storage.urls import hidden_identity, is_web, without_query, without_
 
 _TITLE_LINES = 5
 _BATCH = 1024
+_PATIENCE_S = 0.1
 _ON_A_HOST = ("ftp", "sftp", "ssh", "smb", "hdfs", "webhdfs")
 """Protocols whose URLs each name a server, which may be as dead as a web site."""
 _REMOTE = (*_ON_A_HOST, "s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "adl", "hf", "oci", "oss")
@@ -52,8 +54,7 @@ class ManifestSource(Source):
 
     def inputs(self, context: ListingContext) -> Iterator[Input | None]:
         entries = manifest_formats.entries(self.place, self.columns)
-        batches = prefetch(self._look_up_all, self._batches(entries))
-        inputs = itertools.chain.from_iterable(batches)
+        inputs = itertools.chain.from_iterable(self._looked_up(self._batches(entries)))
         for item in itertools.islice(inputs, _TITLE_LINES):
             is_absent = item.unavailable == "missing" or (is_web(self.root.path) and not item.size)
             if not is_absent or item.key or names_a_file(item.path):
@@ -119,6 +120,22 @@ class ManifestSource(Source):
                 yield batch
                 batch = []
         yield batch
+
+    def _looked_up(self, batches: Iterator[list[Entry | DamagedEntry]]) -> Iterator[list[Input]]:
+        """Look entries up, on threads once that proves to be mostly waiting.
+
+        On a local disk it is not, and threads would take three times as long.
+        """
+        waited = worked = 0.0
+        for batch in batches:
+            clock, processor = time.perf_counter(), time.thread_time()
+            found = self._look_up_all(batch)
+            worked += (spent := time.thread_time() - processor)
+            waited += time.perf_counter() - clock - spent
+            yield found
+            if waited > 2 * worked + _PATIENCE_S:
+                break
+        yield from prefetch(self._look_up_all, batches)
 
     def _look_up_all(self, entries: list[Entry | DamagedEntry]) -> list[Input]:
         return [
