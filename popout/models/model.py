@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from popout.errors import UnreadableImageError
-from popout.models.prediction import Prediction
+from popout.models.prediction import Maps, Prediction
 from popout.ops import formats
 from popout.ops.arrays import Grey, Pixels
+from popout.ops.geometry import confidence
 from popout.ops.photo import Photo
 
 ImageLike = str | os.PathLike[str] | bytes | Image.Image | Pixels | Photo
@@ -30,6 +31,23 @@ class Model(ABC):
             photo: It decodes on demand, so a model pays only for the detail that it asks for.
         """
 
+    def maps(self, photo: Photo) -> Maps:
+        """Compute the saliency map, and whatever else this model knows of a photo.
+
+        Args:
+            photo: As for `saliency`.
+        """
+        return Maps(saliency := self.saliency(photo), confidence(saliency))
+
+    def for_cutout(self, photo: Photo, mask: Grey) -> Grey:
+        """Improve one of this model's masks, where that is worth its time only for a cut-out.
+
+        Args:
+            photo: As for `saliency`.
+            mask: It has the photo's size, and is not changed.
+        """
+        return mask
+
     def warm_up(self) -> None:  # noqa: B027
         """Compile now whatever the first image would have to wait for."""
 
@@ -45,7 +63,7 @@ class Model(ABC):
         photo = as_photo(image)
         if photo.own_mask is not None:
             return Prediction(photo, photo.own_mask, 1.0, is_exact=True)
-        return Prediction.from_map(photo, self.saliency(photo))
+        return Prediction.from_maps(photo, self.maps(photo), self.for_cutout)
 
 
 def as_photo(image: ImageLike) -> Photo:

@@ -1,18 +1,30 @@
 """What a model found in one photo."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from PIL import Image, ImageColor
 
 from popout.ops.arrays import Grey, Pixels
 from popout.ops.aspect import parse_aspect
-from popout.ops.geometry import Box, Layout, confidence
+from popout.ops.geometry import Box, Layout
 from popout.ops.icc import colour_in_profile
 from popout.ops.image import resize
 from popout.ops.matting import cut_out, lay_over
 from popout.ops.photo import Photo
 from popout.ops.png import encode_png
+
+Refine = Callable[[Photo, Grey], Grey]
+
+
+class Maps(NamedTuple):
+    """What a model says of a photo. The maps may have any size."""
+
+    saliency: Grey
+    confidence: float
+    faces: Grey | None = None
 
 
 class Prediction:
@@ -25,10 +37,20 @@ class Prediction:
         mask: Its saliency, at its own size.
         confidence: The mask's expected IoU.
         is_exact: The mask has no noise, so it is kept even if all its parts are tiny.
+        faces: A map of the faces, at any size.
+        refine: Improves the mask for a cut-out.
     """
 
-    def __init__(self, photo: Photo, mask: Grey, confidence: float, is_exact: bool = False) -> None:
-        self._photo = photo
+    def __init__(
+        self,
+        photo: Photo,
+        mask: Grey,
+        confidence: float,
+        is_exact: bool = False,
+        faces: Grey | None = None,
+        refine: Refine | None = None,
+    ) -> None:
+        self._photo, self._faces, self._refine = photo, faces, refine
         self._layout = Layout(mask)
         if is_exact and not self._layout.objects:
             self._layout = Layout(mask, speck=0)
@@ -44,17 +66,26 @@ class Prediction:
         """From 0 to 1. Masks with a low value are the ones to check."""
 
     @classmethod
-    def from_map(cls, photo: Photo, saliency: Grey) -> Self:
+    def from_maps(cls, photo: Photo, maps: Maps, refine: Refine | None = None) -> Self:
         """Enlarge a model's map to a mask, in which nothing transparent is salient.
 
         Args:
             photo: The image.
-            saliency: Its uint8 map, at any size.
+            maps: What the model says of it.
+            refine: Improves the mask for a cut-out.
         """
-        mask = resize(saliency, *photo.size)
+        mask = resize(maps.saliency, *photo.size)
         if photo.alpha is not None:
             mask = np.minimum(mask, photo.alpha)
-        return cls(photo, mask, confidence(saliency))
+        return cls(photo, mask, maps.confidence, faces=maps.faces, refine=refine)
+
+    @cached_property
+    def face_map(self) -> Grey | None:
+        """(height, width) uint8 levels of people's and animals' faces, if the model maps them."""
+        return None if self._faces is None else resize(self._faces, self.width, self.height)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_refine": None}  # A loaded model cannot go to another process.
 
     def __repr__(self) -> str:
         size = f"{self.width}x{self.height}"
@@ -120,13 +151,15 @@ class Prediction:
         return encode_png(*self._cutout(background))
 
     def _cutout(self, background: str | None) -> tuple[Pixels, bytes | None]:
+        alpha, own_mask, mask = self._photo.alpha, self._photo.own_mask, self.mask
+        if self._refine and own_mask is None:
+            mask = self._refine(self._photo, mask)
         pixels, profile = self._photo.colours()
-        alpha, own_mask = self._photo.alpha, self._photo.own_mask
         if alpha is not None and own_mask is not None and np.array_equal(self.mask, own_mask):
             rgba = np.dstack([pixels, alpha])
             rgba[alpha == 0] = 0
         else:
-            rgba = cut_out(pixels, self.mask)
+            rgba = cut_out(pixels, mask)
             if alpha is not None:
                 rgba[..., 3] = np.minimum(rgba[..., 3], alpha)
         if background is not None:

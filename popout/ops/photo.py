@@ -25,6 +25,9 @@ class Photo:
         self._frame: Image.Image | None = None
         self._size: tuple[int, int] | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "decoder"}
+
     @cached_property
     def decoder(self) -> Decoder:
         """Its decoder, which has read the header and nothing more."""
@@ -43,7 +46,17 @@ class Photo:
 
         Transparent parts are shown over white, since what they hide is arbitrary.
         """
-        frame = self._decode(side)
+        return self._shown(self._decode(side), side)
+
+    def part(self, window: tuple[int, int, int, int], side: int) -> Pixels:
+        """Decode what is inside a window, as `preview` does the whole."""
+        (left, top, right, bottom), (width, height) = window, self.size
+        frame = self._decode(side * min(width, height) // min(right - left, bottom - top))
+        scale = np.tile(np.divide(frame.size, self.size), 2)
+        return self._shown(frame.crop(tuple(scale * window)), side)
+
+    @staticmethod
+    def _shown(frame: Image.Image, side: int) -> Pixels:
         shrink = tuple(max(1, length // (2 * side)) for length in frame.size)
         small = frame.reduce((shrink[0], shrink[1])) if max(shrink) > 1 else frame
         colours = icc.to_srgb(small, frame.info["icc_profile"])

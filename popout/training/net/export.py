@@ -53,12 +53,13 @@ def export(
     Only matrix products become int8, so a convolutional network stays in float32.
     """
     network = with_fitted_weights(starting_network(start), fitted)
-    graph, ranges = to_onnx(network, fitted_heads(heads) if heads else None), None
-    model = NetModel(open_backend(Network(graph)))
+    extra = fitted_heads(heads) if heads else None
+    graph, ranges, names = to_onnx(network, extra), None, extra.names if extra else ()
+    model = NetModel(open_backend(Network(graph)), names)
     checks: dict[str, Any] = {}
     if isinstance(network, SaliencyNet):
         graph, ranges = in_int8(graph, network, samples)
-        exact, model = model, NetModel(open_backend(Network(graph, ranges=ranges)))
+        exact, model = model, NetModel(open_backend(Network(graph, ranges=ranges)), names)
         checks["int8_difference"] = difference = _difference(exact, model, samples)
         if difference > _MAX_INT8_DIFFERENCE:
             raise PopoutError(
