@@ -59,9 +59,12 @@ def warm_pools():
 def warm(warm_pools, monkeypatch):
     """Runs in this process share their sandboxes, which take longer to start than a test runs."""
 
-    def shared(model, *settings):
-        key = model.config.sha256, *settings
-        pool = warm_pools[key] = warm_pools.get(key) or ProcessorPool(model, *settings)
+    def shared(model, cores, gpu, timeout, escalation):
+        second = escalation and (escalation.weights, escalation.below)
+        key = model.name, model.config.sha256, cores, gpu, timeout, second
+        if key not in warm_pools:
+            warm_pools[key] = ProcessorPool(model, cores, gpu, timeout, escalation)
+        pool = warm_pools[key]
         borrowed = functools.partial(pool)
         borrowed.size, borrowed.close, borrowed.start_first = pool.size, Mock(), Mock()
         return borrowed

@@ -31,6 +31,14 @@ def run(
             metavar="NAME|PATH", help="default, fast, best, rst, ssd, ssd-hs, or what `train` made."
         ),
     ] = "default",
+    escalate: Annotated[
+        str | None,
+        Option(metavar="NAME|PATH", help="A second model for doubtful images, such as best."),
+    ] = None,
+    below: Annotated[
+        float | None,
+        Option(metavar="CONFIDENCE", help="Under this an image is doubtful. [default: 0.9]"),
+    ] = None,
     write: Annotated[
         list[str] | None,
         Option(metavar="KINDS", help="Any of mask,cutout,crop; or none. [default: mask]"),
@@ -125,6 +133,8 @@ def _print_summary(summary: "Summary", pruned: bool) -> None:
         )
     else:
         print(f"Nothing to do: all {earlier:,} already done.")
+    if summary.escalated:
+        print(f"{summary.escalated:,} were doubtful, and are from the second model.")
     print_corrections(summary.corrected, summary.unusable_corrections)
     if summary.set_aside:
         where = f"{one_line(summary.out)}/set-aside"

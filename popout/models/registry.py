@@ -38,6 +38,10 @@ class ModelFolder:
         return self.own_path or _SHIPPED / self.name
 
     @property
+    def is_shipped(self) -> bool:
+        return not (self.own_path or self.url)
+
+    @property
     def backbone_to_fetch(self) -> str | None:
         """The repository of a backbone that the folder leaves out, unless this machine has it."""
         publisher = self.config.publisher

@@ -7,6 +7,7 @@ from popout.backends.base import Backend, Network
 from popout.backends.registry import open_backend
 from popout.errors import UnreadableImageError, UnusableMaskError
 from popout.executors.sandbox import call_parent
+from popout.models.escalation import Escalation, in_use
 from popout.models.model import as_photo
 from popout.models.prediction import Prediction
 from popout.models.registry import ModelFolder
@@ -23,22 +24,26 @@ class _ParentBackend(Backend):
     """Has the parent run the network, where the images of all its sandboxes share a GPU."""
 
     def __init__(self, network: Network) -> None:
-        self._feature_maps = network.feature_maps
-        self.size = call_parent(self._feature_maps, None)
+        self._network = network.sha256, network.feature_maps
+        self.size = call_parent(*self._network, None)
 
     def run(self, square: Pixels) -> list[Array]:
-        return list(call_parent(self._feature_maps, square))
+        return list(call_parent(*self._network, square))
 
 
 class ImageProcessor:
     """Decodes an image, finds its mask, and renders its outputs."""
 
-    def __init__(self, model: ModelFolder, timeout: float, gpu: bool) -> None:
+    def __init__(
+        self, model: ModelFolder, timeout: float, gpu: bool, escalation: Escalation | None = None
+    ) -> None:
         cv2.setNumThreads(1)
         AvifImagePlugin.DEFAULT_MAX_THREADS = 1
-        self._model = model.open(_ParentBackend if gpu else open_backend)
-        self._model.warm_up()  # Here it counts against no image's deadline.
-        self._timeout = timeout
+        self._folders, backend = in_use(model, escalation), _ParentBackend if gpu else open_backend
+        self._models = {weights: it.open(backend) for weights, it in self._folders.items()}
+        for loaded in self._models.values():
+            loaded.warm_up()  # Here it counts against no image's deadline.
+        self._first, self._escalation, self._timeout = model.config.sha256, escalation, timeout
 
     def __call__(self, request: Request) -> Result:
         image = request.image
@@ -48,17 +53,27 @@ class ImageProcessor:
             raise UnreadableImageError(f"not a readable image: {error}") from error
         needs_pixels = any(output.needs_pixels for output in request.outputs.values())
         with within_limits(request.size or photo, self._timeout, needs_pixels):
-            found = self._predict(photo, request)
-            row: Row = found.as_row() | {"crops": []}
+            row: Row = {"crops": []}
+            if request.mask is None:
+                found, weights = self._predict(photo, request.weights)
+                row |= {"model": self._folders[weights].name, "weights": weights}
+            else:
+                found = self._from_mask(photo, request.mask, request)
+            row |= found.as_row()
             files = {name: output.render(found, row) for name, output in request.outputs.items()}
         return Result(row, {name: file for name, file in files.items() if file})
 
-    def _predict(self, photo: Photo, request: Request) -> Prediction:
-        if request.mask is None:
-            return self._model.predict(photo)
+    def _predict(self, photo: Photo, weights: str | None) -> tuple[Prediction, str]:
+        """Run the model with these weights, or else the first and, if it doubts, the second."""
+        found = self._models[weights or self._first].predict(photo)
+        if not weights and (second := self._escalation) and found.confidence < second.below:
+            return self._predict(photo, second.weights)
+        return found, weights or self._first
+
+    def _from_mask(self, photo: Photo, stored: bytes, request: Request) -> Prediction:
         size = request.size or photo.size
         try:
-            mask = read_correction(request.mask)
+            mask = read_correction(stored)
         except UnreadableImageError as error:
             raise UnusableMaskError(str(error)) from error
         if mask.shape[::-1] != size:
@@ -66,4 +81,6 @@ class ImageProcessor:
         known = request.confidence
         if known is None:
             return Prediction(photo, mask, confidence(mask))
-        return Prediction(photo, mask, known, is_exact=True)
+        maker = self._models.get(request.weights or "")
+        refine = maker.for_cutout if maker else None
+        return Prediction(photo, mask, known, is_exact=True, refine=refine)

@@ -31,6 +31,7 @@ _FILES = pa.schema({"name": pa.string(), "size": pa.int64(), "version": pa.strin
 _STORED = (
     *("path", "key", "status", "error", "model", "weights", "input_size", "input_version"),
     *("origin_offset", "products", "run", "checked", "corrected", "replacing", "unusable"),
+    "confidence",
 )
 _BATCH = 2**15
 _STAMPS = "hash(name) AS name, hash(concat_ws('/', name, size, version)) AS stamp"

@@ -58,6 +58,8 @@ class RunRecord(msgspec.Struct):
     history: list[PastRun]
     foreign_files: bool = False
     """The run found files in the outputs' folders that no run can have left there."""
+    own_model: bool = False
+    """The model is the user's, whatever its name."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from popout.models.escalation import Escalation
 from popout.outputs.registry import Outputs, parse_outputs
 from popout.sources.base import Input, printable
 from popout.storage.location import prefetch
@@ -37,6 +38,7 @@ TASKS = pa.schema(
 _HEALTH_PROBES = 512
 """Enough to find a live host in a list that is 99% dead."""
 _GROUP = 2**16
+_USUALLY_ESCALATED = 0.25
 
 _COMPARE = f"""
 CREATE TABLE compared AS
@@ -55,19 +57,23 @@ WITH suspect AS (
         coalesce(touched, false) OR (ok AND files IS NULL) AS is_touched,
         is_lost OR is_touched OR coalesce(replacing, false) AS files_changed,
         coalesce(list_contains($lacking, products), false) AS lacks,
-        NOT out_of_reach AND (NOT unchanged OR (ok AND (files_changed OR lacks))
+        coalesce(ok AND confidence < $below::DOUBLE AND weights != $second_weights
+            AND corrected IS NOT true, false) AS is_doubtful,
+        NOT out_of_reach AND (NOT unchanged OR (ok AND (files_changed OR lacks OR is_doubtful))
             OR coalesce(status = '{SKIPPED}' AND NOT needs_sniffing, false)
             OR ($retry_failed AND status = '{FAILED}')) AS is_task,
-        NOT (ok AND unchanged) OR is_lost
+        NOT (ok AND unchanged) OR is_lost OR is_doubtful
             OR coalesce(list_contains($lacking_pictures, products), false) AS expects_photo,
         -- Files are replaced before their rows, so the row first says that they may be.
         coalesce(is_task AND files > 0 AND NOT is_touched AND unusable IS NULL
-            AND (NOT (ok AND unchanged) OR is_lost OR list_contains($outdated, products)),
+            AND (NOT (ok AND unchanged) OR is_lost OR is_doubtful
+                OR list_contains($outdated, products)),
             false) AS will_replace,
         unchanged AND ($moved OR listed.key IS DISTINCT FROM stored.key
             OR "offset" IS DISTINCT FROM origin_offset) AS relabel,
         if(expects_photo OR lacks,
-           $model_seconds + 2e-8 * least(coalesce(size, 0), if(needs_sniffing, 1e6, 1e8)),
+           if(is_doubtful, $second_seconds, $model_seconds)
+               + 2e-8 * least(coalesce(size, 0), if(needs_sniffing, 1e6, 1e8)),
            0.002)::DOUBLE AS seconds
     FROM listed LEFT JOIN stored USING (path) LEFT JOIN suspect USING (path)
 )
@@ -120,17 +126,22 @@ def build_plan(
     *,
     retry_failed: bool = False,
     moved: bool = False,
+    escalation: Escalation | None = None,
 ) -> Plan:
     """Compare the inputs with the rows and the files. Rows whose input has moved are updated.
 
     `moved` says that the archive was copied, so that inputs are matched by path and size alone.
     Only those with a correction are read again.
     """
+    second_seconds = escalation.model.config.seconds if escalation else 0.0
     catalog.execute(
         _COMPARE,
         moved=moved,
         retry_failed=retry_failed,
-        model_seconds=model_seconds,
+        model_seconds=model_seconds + _USUALLY_ESCALATED * second_seconds,
+        second_seconds=second_seconds,
+        second_weights=escalation.weights if escalation else "",
+        below=escalation.below if escalation else 0.0,
         **_shortfalls(catalog, wanted),
     )
     ((tasks, seconds),) = catalog.execute(

@@ -1,7 +1,7 @@
 """Where a run's work is done: here, on a private Ray or on a cluster; on CPUs or on GPUs."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +14,7 @@ from popout.executors.devices import Device, check_device, has_gpu_driver, selec
 from popout.executors.nodes import on_cpu_nodes
 from popout.executors.probe import check_workers
 from popout.executors.ray_data import ActorPool
+from popout.models.escalation import Escalation, in_use
 from popout.models.registry import ModelFolder
 from popout.pipelines.run.task import Job
 from popout.pipelines.run.worker import Worker
@@ -59,7 +60,7 @@ class Compute:
         engine: Engine,
         device: Device,
         address: str | None,
-        model: ModelFolder,
+        models: Iterable[ModelFolder],
     ) -> Self:
         """Validate the options of `popout run` that have these names."""
         if engine not in ("auto", "ray", "local") or (workers is not None and workers < 1):
@@ -67,7 +68,9 @@ class Compute:
         if engine == "local" and address not in (None, "local"):
             raise PopoutError("--engine local runs on this machine, so it takes no --address.")
         cluster = None if engine == "local" else cluster_address(address)
-        return cls(workers, engine, check_device(device, model), cluster)
+        for model in models:
+            device = check_device(device, model)
+        return cls(workers, engine, device, cluster)
 
     def connect(self, stack: ExitStack) -> None:
         """Join the cluster, if there is one. A GPU that was asked for must be there to be had."""
@@ -76,11 +79,14 @@ class Compute:
         if self.device == "cuda":
             select_device("cuda", bool(self.address))
 
-    def start_early(self, stack: ExitStack, model: ModelFolder, timeout: float) -> None:
+    def start_early(
+        self, stack: ExitStack, model: ModelFolder, timeout: float, escalation: Escalation | None
+    ) -> None:
         """Load the model while SOURCE is listed, if the work will probably be on these cores."""
         elsewhere = self.address or self.engine == "ray" or self.device == "cuda"
-        if not (elsewhere or model.url or model.backbone_to_fetch):
-            self._early = ProcessorPool(model, self._cores, False, timeout)
+        models = in_use(model, escalation).values()
+        if not (elsewhere or any(it.url or it.backbone_to_fetch for it in models)):
+            self._early = ProcessorPool(model, self._cores, False, timeout, escalation)
             stack.callback(self._early.close)
             self._early.start_first()
 
@@ -100,12 +106,12 @@ class Compute:
             if on_ray:
                 stack.enter_context(ray_session(self.workers, self.address or "local"))
                 if not (self.address and job.source.needed_by_workers()):  # Else it began so.
-                    check_paths(job.source, job.model, job.folder, job.health_probes)
+                    check_paths(job.source, job.models.values(), job.folder, job.health_probes)
             gpu = self._uses_gpu(on_ray, small)
             if self._early and (on_ray or gpu):
                 self._early.close()
                 self._early = None
-            if repository := job.model.backbone_to_fetch:
+            for repository in filter(None, (it.backbone_to_fetch for it in job.models.values())):
                 logger.info(
                     "each machine fetches %s from huggingface.co, the first time", repository
                 )
@@ -128,7 +134,7 @@ class Compute:
                     counts += done
                     advance(shards[name])
             else:
-                sandboxes = self._early or ProcessorPool(job.model, cores, gpu, job.timeout)
+                sandboxes = self._early or _sandboxes(job, cores, gpu)
                 worker = Worker(job, sandboxes)
                 stack.push(lambda kind, *_: worker.close(wait=kind is not KeyboardInterrupt))
                 counts = worker.run(*shards, advance=advance)
@@ -145,13 +151,20 @@ class Compute:
         return gpu
 
 
+def _sandboxes(job: Job, cores: int, gpu: bool) -> ProcessorPool:
+    return ProcessorPool(job.model, cores, gpu, job.timeout, job.escalation)
+
+
 def _start_worker(job: Job, cores: int, gpu: bool) -> Callable[[str], RowCounts]:
-    return Worker(job, ProcessorPool(job.model, cores, gpu, job.timeout)).run
+    return Worker(job, _sandboxes(job, cores, gpu)).run
 
 
 def check_paths(
-    source: Source, model: ModelFolder, folder: OutputFolder, sample: Sequence[Input] = ()
+    source: Source,
+    models: Iterable[ModelFolder],
+    folder: OutputFolder,
+    sample: Sequence[Input] = (),
 ) -> None:
-    """Refuse to go on unless Ray's workers see the source, the model and OUT."""
-    own = [Location.of(model.own_path)] if model.own_path else []
+    """Refuse to go on unless Ray's workers see the source, the models and OUT."""
+    own = [Location.of(model.own_path) for model in models if model.own_path]
     check_workers(own + source.needed_by_workers(sample), folder.root)

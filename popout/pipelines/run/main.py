@@ -15,6 +15,7 @@ from popout.executors.devices import Device
 from popout.executors.shards import map_shards
 from popout.logs import forward_logs, print_line
 from popout.models import registry
+from popout.models.escalation import Escalation, in_use
 from popout.outputs.registry import output_named, requested_outputs, variants
 from popout.pipelines.run import resume
 from popout.pipelines.run.compute import Compute, Engine, check_paths
@@ -46,6 +47,8 @@ def run(
     out: Url,
     *,
     model: Url = "default",
+    escalate: Url | None = None,
+    below: float | None = None,
     write: str | Iterable[str] = "mask",
     crop: str | Iterable[str] = (),
     crop_size: int | None = None,
@@ -78,6 +81,9 @@ def run(
         source: A file, folder, URL prefix, glob, archive or manifest.
         out: The folder or URL prefix for the results.
         model: A shipped model's name, or a folder or URL that `popout train` made.
+        escalate: A second model, such as "best", for the images that the first doubts. Finished
+            rows go on to it too.
+        below: The confidence under which an image goes on. By default 0.9.
         write: The files to write: any of "mask", "cutout" and "crop", or "none".
         crop: Shapes to find a crop of, such as "16:9".
         crop_size: The longer side of crop files, in pixels.
@@ -113,7 +119,9 @@ def run(
     outputs = requested_outputs(write, crop, crop_size, background, masks_in_rows)
     downloads = DownloadOptions(timeout, user_agent or USER_AGENT, host_requests)
     chosen, folder = registry.find(model), OutputFolder(Location.of(out))
-    compute = Compute.choose(workers, engine, device, address, chosen)
+    escalation = Escalation.requested(chosen, escalate, below)
+    models = in_use(chosen, escalation).values()
+    compute = Compute.choose(workers, engine, device, address, models)
 
     with (
         forward_logs(print_line if progress else None, verbose),
@@ -134,11 +142,11 @@ def run(
         continued, mixes = None if overwrite else earlier, overwrite or keep_old_rows
         moved = bool(continued and resume.has_moved(folder, continued, inputs, source_moved))
         if earlier and not mixes:
-            resume.check_model(folder, earlier.model, earlier.weights, chosen)
+            resume.check_model(folder, earlier.model, earlier.weights, chosen, earlier.own_model)
         if compute.address:
-            check_paths(inputs, chosen, folder)
+            check_paths(inputs, models, folder)
         if not (continued and continued.finished):  # There will be work.
-            compute.start_early(stack, chosen, timeout)
+            compute.start_early(stack, chosen, timeout, escalation)
 
         catalog = stack.enter_context(closing(Catalog(lease.workspace)))
         _list(inputs, folder, catalog, bool(compute.address), progress)
@@ -147,7 +155,7 @@ def run(
             folder.store(replace(earlier, format=FORMAT))
         catalog.load_rows(folder.journal, not earlier or earlier.popout != __version__)
         if not (earlier or mixes):
-            resume.check_rows_model(folder, catalog, chosen)
+            resume.check_rows_model(folder, catalog, chosen, escalation)
         number = resume.next_number(earlier, catalog)
         own_strays = resume.may_have_left_files(earlier, catalog)
         name_repeats(catalog)
@@ -156,7 +164,14 @@ def run(
         catalog.load_files(folder.files())
         spill, seconds = stack.enter_context(Spill(TASKS)), chosen.config.seconds
         plan = build_plan(
-            catalog, folder.journal, spill, outputs, seconds, retry_failed=retry_failed, moved=moved
+            catalog,
+            folder.journal,
+            spill,
+            outputs,
+            seconds,
+            retry_failed=retry_failed,
+            moved=moved,
+            escalation=escalation,
         )
         probes = health_probes(catalog) if plan.tasks else ()
         catalog.close()
@@ -176,13 +191,23 @@ def run(
             tasks=plan.tasks,
             history=continued.history if continued else [],
             foreign_files=plan.has_strays and not own_strays,
+            own_model=not chosen.is_shipped,
         )
         folder.store(record)
         counts = plan.done
         if plan.tasks:
             strays = Strays(plan.has_strays, own_strays)
             job = Job(
-                inputs, folder, chosen, outputs, record.run, timeout, probes, strays, downloads
+                inputs,
+                folder,
+                chosen,
+                outputs,
+                record.run,
+                timeout,
+                probes,
+                strays,
+                downloads,
+                escalation,
             )
             try:
                 counts += compute.work(job, plan, lease.check, progress)
@@ -196,9 +221,11 @@ def run(
         if counts.computed:
             record.history.append(PastRun(started, counts.computed, round(seconds, 2)))
         if continued and counts.weights and not counts.weights[record.weights]:  # It made no row.
-            record = replace(record, model=continued.model, weights=continued.weights)
+            kept = {name: getattr(continued, name) for name in ("model", "weights", "own_model")}
+            record = replace(record, **kept)
         folder.store(replace(record, finished=_now()))
-    return summarise(counts, inputs, folder, catalog.skipped, vanished, seconds)
+    escalated = counts.weights[escalation.weights] if escalation else 0
+    return summarise(counts, inputs, folder, catalog.skipped, vanished, escalated, seconds)
 
 
 def _list(

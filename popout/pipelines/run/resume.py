@@ -1,6 +1,9 @@
 """What a run takes over from the earlier runs in its OUT, and whether it may."""
 
+import logging
+
 from popout.errors import PopoutError
+from popout.models.escalation import Escalation
 from popout.models.registry import ModelFolder
 from popout.sources.base import Source
 from popout.sources.columns import Columns
@@ -8,6 +11,8 @@ from popout.storage.urls import without_secrets
 from popout.store.catalog import Catalog
 from popout.store.folder import OutputFolder, RunRecord
 from popout.store.schema import OK, RELEASED
+
+logger = logging.getLogger(__name__)
 
 
 def remembered_columns(
@@ -32,21 +37,34 @@ def has_moved(folder: OutputFolder, earlier: RunRecord, source: Source, allowed:
     return moved
 
 
-def check_model(folder: OutputFolder, name: str, weights: str, model: ModelFolder) -> None:
-    """Refuse a model other than the one with this name and these weights."""
-    if weights != model.config.sha256:
+def check_model(
+    folder: OutputFolder, name: str, weights: str, model: ModelFolder, was_own: bool = False
+) -> None:
+    """Refuse a model other than the one with these weights, unless a release has replaced them."""
+    if weights == model.config.sha256:
+        return
+    if name != model.name or was_own or not model.is_shipped:
         raise PopoutError(
             f'{folder.root} holds results of model "{name}" (weights {weights[:8]}), '
             f'and this run uses "{model.name}" (weights {model.config.sha256[:8]}).\n'
             "To keep the old rows and go on with the new model, pass --keep-old-rows. "
             "To start again, pass --overwrite."
         )
+    logger.info(
+        f'"{name}" has new weights ({model.config.sha256[:8]}, were {weights[:8]}). '
+        "Finished rows stay as they are; --overwrite would compute them again."
+    )
 
 
-def check_rows_model(folder: OutputFolder, catalog: Catalog, model: ModelFolder) -> None:
+def check_rows_model(
+    folder: OutputFolder, catalog: Catalog, model: ModelFolder, escalation: Escalation | None
+) -> None:
     """Refuse a model other than the newest row's, in a folder whose record is lost."""
-    newest = f"SELECT model, weights FROM stored WHERE status = '{OK}' ORDER BY run DESC LIMIT 1"
-    for name, weights in catalog.execute(newest):
+    newest = f"""
+        SELECT model, weights FROM stored WHERE status = '{OK}' AND weights != $second
+        ORDER BY run DESC LIMIT 1
+    """
+    for name, weights in catalog.execute(newest, second=escalation.weights if escalation else ""):
         check_model(folder, name, weights, model)
 
 

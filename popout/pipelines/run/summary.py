@@ -25,6 +25,7 @@ class Summary:
         unusable_corrections: Each mask of yours that cannot be used, with the reason.
         set_aside: Masks of yours that this run moved, because their photos had changed.
         diverted: Files that this run wrote under another name, because yours were in the way.
+        escalated: The results that the model of `escalate` made, in whichever run.
     """
 
     out: str
@@ -39,6 +40,7 @@ class Summary:
     unusable_corrections: list[str]
     set_aside: int
     diverted: int
+    escalated: int
 
 
 def summarise(
@@ -47,6 +49,7 @@ def summarise(
     folder: OutputFolder,
     skipped: int,
     vanished: int,
+    escalated: int,
     seconds: float,
 ) -> Summary:
     """Turn a run's counts into its summary. Raises if no image has a result."""
@@ -71,6 +74,7 @@ def summarise(
         unusable_corrections=sorted(counts.unusable),
         set_aside=counts.set_aside,
         diverted=counts.diverted,
+        escalated=escalated,
     )
 
 

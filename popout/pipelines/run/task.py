@@ -9,6 +9,7 @@ from typing import Any
 
 from popout.errors import UnreadableImageError, UnusableMaskError
 from popout.logs import one_line
+from popout.models.escalation import Escalation, in_use
 from popout.models.registry import ModelFolder
 from popout.outputs.base import Row
 from popout.outputs.mask import Mask, MaskInRow
@@ -40,8 +41,14 @@ class Job:
     health_probes: tuple[Input, ...]
     strays: Strays
     downloads: DownloadOptions
+    escalation: Escalation | None
     flush_seconds: float = 4.0
     """How long a worker holds rows before it stores them."""
+
+    @property
+    def models(self) -> dict[str, ModelFolder]:
+        """By their weights."""
+        return in_use(self.model, self.escalation)
 
     @property
     def has_downloads(self) -> bool:
@@ -135,14 +142,27 @@ class Task:
             return bool(known["checksum"] != self._photo_checksum)
         return bool(known["size"] != self.item.size)
 
+    def _is_same_photo(self) -> bool:
+        """Tell whether the old row is known to be of this photo."""
+        old = self._old
+        is_known = self._is_done or (old["status"] == OK and old["made_from"]["checksum"])
+        return bool(is_known) and not (self.files.replaced or self._is_new_photo())
+
+    def _second_weights(self) -> str | None:
+        """Name the weights to which the old row goes on, if it is a doubtful one of this photo."""
+        old, second = self._old, self._job.escalation
+        if not second or self._edit or old["corrected"] or not self._is_same_photo():
+            return None
+        is_doubtful = old["confidence"] < second.below and old["weights"] != second.weights
+        return second.weights if is_doubtful else None
+
     def _is_current(self, mask: bytes | None) -> bool:
         """Tell whether the old row, and so its files, are of this photo and of this mask."""
         old, recorded = self._old, self.files.recorded.get(_MASK)
-        is_known = self._is_done or (old["status"] == OK and old["made_from"]["checksum"])
-        if not is_known or self.files.replaced or self._is_new_photo():
+        if not self._is_same_photo() or self._second_weights():
             return False
         if mask is None:  # The model would have to give the same mask again.
-            return not old["corrected"] and old["weights"] == self._job.model.config.sha256
+            return not old["corrected"] and old["weights"] in self._job.models
         return self._edit == (recorded and recorded.edit) and bool(self._edit) == old["corrected"]
 
     def _outputs(self, mask: bytes | None) -> tuple[Outputs, Outputs]:
@@ -181,8 +201,9 @@ class Task:
         outputs = {name: it for name, it in wanted.items() if name in lacking or not it.folder}
         size = None if photo is not None else (old["width"], old["height"])
         confidence = None if corrected else old["confidence"]
+        weights = old["weights"] if is_current else self._second_weights()
         row, contents = process(
-            Request(photo or b"", self.item.name, outputs, mask, confidence, size)
+            Request(photo or b"", self.item.name, outputs, mask, confidence, size, weights)
         )
 
         if self.set_aside:
