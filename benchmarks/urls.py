@@ -20,6 +20,7 @@ from aiohttp import web
 import popout
 from benchmarks.harness import figure, machine, timed
 from popout.executors.cores import available_cores
+from popout.sources.http.options import DownloadOptions
 
 _DELAY_S, _DEAD, _HANGING = 0.2, 0.2, 0.01
 
@@ -89,21 +90,15 @@ def main() -> None:
         if options.img2dataset:
             os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
             cores = available_cores()
-            line = [
+            whole, aside = rates(
                 *(f"--url_list={listed}", f"--output_folder={scratch / 'peer'}"),
                 *("--output_format=dummy", f"--processes_count={cores}"),
                 f"--number_sample_per_shard={-(-len(urls) // cores)}",
-            ]
-            for label, threads in (("as many requests", 64 // cores), ("its default", 256)):
-                whole, aside = rates(
-                    *line,
-                    *(f"--thread_count={threads}", "--incremental_mode=overwrite"),
-                    program=[options.img2dataset],
-                )
-                figure(
-                    f"img2dataset, with {label}: {threads * cores}",
-                    f"{whole:.1f} a second; the server aside, {aside:.1f}",
-                )
+                f"--thread_count={DownloadOptions().host_limit // cores}",
+                program=[options.img2dataset],
+            )
+            figure("img2dataset, with as many requests at once", f"{whole:.1f} a second")
+            figure("The server's CPU time aside", f"{aside:.1f} a second")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from popout.errors import UnreadableImageError
 from popout.sources.columns import Columns
 from popout.storage.location import File, Location
 
+Unavailable = Literal["missing", "forbidden", "dangling", "unlisted"]
+
 
 class Input(NamedTuple):
     """One image, or one file that may be an image, as the listing hands it to the workers."""
@@ -29,7 +31,7 @@ class Input(NamedTuple):
     """The user's own identifier."""
     needs_sniffing: bool = False
     """Its name does not say that it is an image, so its first bytes decide."""
-    unavailable: Literal["missing", "forbidden", "dangling", "unlisted"] | None = None
+    unavailable: Unavailable | None = None
     """Why it could not be looked at. `unlisted` is a folder or container, not read to its end."""
     problem: str | None = None
     """Its row's error, if it is already known to be unusable."""

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from popout.errors import PopoutError
 from popout.sources import manifest_formats
-from popout.sources.base import HostError, Input, ListingContext, Source, own_fault
+from popout.sources.base import HostError, Input, ListingContext, Source, Unavailable, own_fault
 from popout.sources.columns import Columns
 from popout.sources.manifest_formats import DamagedEntry
 from popout.sources.parquet import Parquet
@@ -72,25 +72,28 @@ class ManifestSource(Source):
         if url := self._web_address(entry):
             hidden = hidden_identity(url)
             return Input(path, 0, hidden, origin, None, key, hidden_identity=hidden or None)
-        item = Input(path, None, None, origin, None, key)
         try:
             if file := self._stat(entry):
                 return Input(path, file.size, file.version, origin, None, key)
-            return item._replace(unavailable="missing", problem="not a file")
-        except HostError as error:
-            return item._replace(unavailable="forbidden", problem=str(error))
-        except PopoutError as error:
-            return item._replace(unavailable="missing", problem=f"unsupported: {error}")
-        except PermissionError:
-            return item._replace(unavailable="forbidden")
-        except (FileNotFoundError, NotADirectoryError):
-            is_dangling = self._locate(entry).is_dangling()
-            return item._replace(unavailable="dangling" if is_dangling else "missing")
+            why: tuple[Unavailable, str | None] = "missing", "not a file"
         except Exception as error:
-            if not (problem := own_fault(error)):
-                raise
-            unavailable = "missing" if problem.startswith("missing") else "forbidden"
-            return item._replace(unavailable=unavailable, problem=problem)  # type: ignore[arg-type]
+            why = self._why_unavailable(entry, error)
+        return Input(path, None, None, origin, None, key, False, *why)
+
+    def _why_unavailable(self, entry: str, error: Exception) -> tuple[Unavailable, str | None]:
+        """Give an entry's state and problem. Raises the error again unless it is the entry's."""
+        match error:
+            case HostError():
+                return "forbidden", str(error)
+            case PopoutError():
+                return "missing", f"unsupported: {error}"
+            case PermissionError():
+                return "forbidden", None
+            case FileNotFoundError() | NotADirectoryError():
+                return "dangling" if self._locate(entry).is_dangling() else "missing", None
+        if not (problem := own_fault(error)):
+            raise error
+        return "missing" if problem.startswith("missing") else "forbidden", problem
 
     @property
     def is_local(self) -> bool:

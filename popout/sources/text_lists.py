@@ -76,16 +76,18 @@ def _cells(
     above: int,
 ) -> Iterator[Entry]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    width, place, key_place = len(header), header.index(column), header.index(key or column)
     for row in reader:
-        cells = [cell.strip() for cell in row]
-        if any(cells[len(header) :]):
+        if len(row) < width:
+            row += [""] * (width - len(row))
+        elif len(row) > width and any(cell.strip() for cell in row[width:]):
             raise PopoutError(
                 f"line {above + reader.line_num} of {name} has more cells than its header. "
                 f"Put quotes round any value with {delimiter!r} in it."
             )
-        values = dict(zip(header, cells, strict=False))
-        if values.get(column) and cells != header:
-            yield values[column], (values.get(key) or None) if key else None
+        entry = row[place].strip()
+        if entry and (entry != column or [cell.strip() for cell in row] != header):
+            yield entry, (row[key_place].strip() or None) if key else None
 
 
 def _lines(lines: Iterator[str]) -> Iterator[Entry]:
