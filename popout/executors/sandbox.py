@@ -5,6 +5,7 @@ Pools built on `multiprocessing` would run the caller's script again in each chi
 
 import contextlib
 import functools
+import gc
 import os
 import pickle
 import pkgutil
@@ -13,6 +14,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from io import BufferedReader
@@ -25,6 +27,8 @@ _ATTEMPTS = 3
 _TIMED_OUT = -signal.SIGALRM
 _MAX_DEADLINE_S = 1e8
 """The longest that every system's timer can hold."""
+_LONG_REQUEST_S = 0.2
+"""After one, garbage is collected: a decoder's cycles of references may hold a huge file."""
 _CALL, _RETURN, _RAISE = range(3)
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -195,10 +199,12 @@ def serve() -> None:
     function: Any = None
     reply: tuple[int, Any]
     while requests.peek(1):
+        began = time.monotonic()
         try:
             if function is None:
                 factory, arguments = pickle.load(requests)
                 function, reply = pkgutil.resolve_name(factory)(*arguments), (_RETURN, None)
+                gc.freeze()  # Later collections then pass over all that is loaded.
             else:
                 seconds, request = pickle.load(requests)
                 set_deadline(seconds)
@@ -209,7 +215,9 @@ def serve() -> None:
             reply = _RAISE, RuntimeError(f"a worker process failed:\n{traceback.format_exc()}")
         set_deadline(0)
         _send(reply, replies)
-        del reply  # A large image's files would add to the next one's peak.
+        request, reply = None, (_RETURN, None)  # An idle child holds no image.
+        if time.monotonic() - began > _LONG_REQUEST_S:
+            gc.collect()
 
 
 if __name__ == "__main__":
