@@ -76,6 +76,7 @@ def test_the_examples_of_a_manifest_and_of_scoring(home, web):
     assert os.path.exists("curves.png")
 
 
+@pytest.mark.slow
 def test_the_python_page(home, monkeypatch):
     """Training takes minutes, and has tests of its own. Here its calls must only bind."""
     for name in ("train_net", "train_rst", "train_ssd"):
@@ -94,7 +95,7 @@ def test_every_public_function_describes_its_parameters(name):
     public = getattr(popout, name)
     members = vars(public).items() if inspect.isclass(public) else ()
     methods = [getattr(public, key) for key, _ in members if key[0] != "_" or key == "__call__"]
-    for function in [public, *filter(inspect.isroutine, methods)]:
+    for function in [public, *filter(callable, methods)]:
         if not (inspect.isclass(function) and issubclass(function, Exception)):
             for parameter in inspect.signature(function).parameters.keys() - {"self"}:
                 assert re.search(rf"\b{parameter}(, \w+)?: ", function.__doc__), (

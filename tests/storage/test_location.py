@@ -25,6 +25,7 @@ def test_a_folder_does_not_list_its_namesakes(place):
     assert names(place / "absent") == set()
 
 
+@pytest.mark.slow
 def test_a_listing_goes_past_its_first_page(bucket):
     bucket.fs.pipe({f"{bucket.path}/{number}": b"" for number in range(1005)}, batch_size=8)
     assert len(names(bucket)) == 1005

@@ -61,6 +61,7 @@ def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+@pytest.mark.slow
 def test_a_local_run_addresses_nothing_but_loopback(disk, tmp_path):
     trace = [
         "strace",
