@@ -60,9 +60,7 @@ def test_an_empty_scene_gives_an_empty_mask(model, scene):
     assert not np.asarray(found.cutout()).any()
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(it, marks=[pytest.mark.slow] * it.startswith("ssd")) for it in MODELS]
-)
+@pytest.mark.parametrize("name", MODELS)
 def test_it_is_accurate_on_real_photos(name, data):
     model, tally = popout.load(name), MetricAccumulator()
     for file in (data / "ecssd-100" / "images").iterdir():
