@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.stats import spearmanr
 
-from popout.backends.base import Network
+from popout.backends.base import Backend, Network
 from popout.backends.registry import open_backend
 from popout.errors import PopoutError
 from popout.executors.cores import available_cores
@@ -37,7 +37,7 @@ _COMPARED = 48
 _MAX_THREADS = 4
 """Each holds a copy of the compiled network."""
 _MAX_INT8_DIFFERENCE = 0.03
-"""Mean difference between the int8 and float32 maps. A sound export stays well under 0.01."""
+"""Mean difference between the int8 and float32 maps. A trained network stays well under 0.01."""
 
 
 def export(
@@ -55,18 +55,19 @@ def export(
     network = with_fitted_weights(starting_network(start), fitted)
     extra = fitted_heads(heads) if heads else None
     graph, ranges, names = to_onnx(network, extra), None, extra.names if extra else ()
-    model = NetModel(open_backend(Network(graph)), names)
+    backend = open_backend(Network(graph))
     checks: dict[str, Any] = {}
     if isinstance(network, SaliencyNet):
         graph, ranges = in_int8(graph, network, samples)
-        exact, model = model, NetModel(open_backend(Network(graph, ranges=ranges)), names)
-        checks["int8_difference"] = difference = _difference(exact, model, samples)
+        exact, backend = backend, open_backend(Network(graph, ranges=ranges))
+        checks["int8_difference"] = difference = _difference(exact, backend, samples)
         if difference > _MAX_INT8_DIFFERENCE:
             raise PopoutError(
                 f"int8 weights change this network's masks by {difference:.3f} on average, "
                 f"so it was not exported. Its checkpoint is in {fitted.folder}.\n"
                 "Train for longer, or with lower rates."
             )
+    model = NetModel(backend, names)
     checks |= _validate(model, samples, "int8" if ranges else "float32")
     if parts:
         files = parts.result.items()
@@ -111,11 +112,14 @@ def _validate(model: NetModel, samples: Stage, precision: str) -> dict[str, Any]
     }
 
 
-def _difference(first: NetModel, second: NetModel, samples: Stage) -> float:
-    """Average the difference between two models' masks, on a scale of 0 to 1."""
+def _difference(first: Backend, second: Backend, samples: Stage) -> float:
+    """Average the difference between two networks' maps, on a scale of 0 to 1.
+
+    Masks would not do: a tiny change can decide whether one is emptied or gets a second look.
+    """
 
     def compare(sample: tuple[str, Pixels, Grey]) -> float:
-        one, other = (model.predict(sample[1]).mask / 255 for model in (first, second))
+        one, other = (network(sample[1])[0] / 255 for network in (first, second))
         return float(np.abs(one - other).mean())
 
     some = itertools.islice(validation_samples(samples), _COMPARED)
