@@ -16,8 +16,8 @@ Ranges = dict[str, list[float]]
 def measure_ranges(graph: bytes, images: Pixels) -> Ranges:
     """Measure each quantised activation's range.
 
-    The median over the images is taken, since to clip a few values costs less than coarser steps
-    for all.
+    Each end covers nine images in ten. To cover all makes the steps coarser, and to cover half
+    doubles the error of a shallow network.
     """
     from onnxruntime import InferenceSession
 
@@ -35,7 +35,9 @@ def measure_ranges(graph: bytes, images: Pixels) -> Ranges:
         [(tensor.min(), tensor.max()) for tensor in session.run(names, {"image": image[None]})]
         for image in images
     ]
-    found = dict(zip(names, np.median(extremes, axis=0).tolist(), strict=True))
+    outward = np.array([-1, 1])
+    ends = outward * np.quantile(outward * np.array(extremes), 0.9, axis=0)
+    found = dict(zip(names, ends.tolist(), strict=True))
     return {
         weights: [round(min(found[name][0], 0), 4), round(max(found[name][1], 1e-3), 4)]
         for weights, name in inputs.items()
