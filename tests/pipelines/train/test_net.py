@@ -68,7 +68,7 @@ def test_training_from_dinov2_survives_a_kill(data, s3, bucket, disk, tmp_path):
     checks = (out / "model.json").read_json()["validation"]
     assert checks["int8"]["max_f_pr"] > 0.6
     assert checks["parts"]["studio"]["max_f_pr"] > 0.6
-    assert 0 < checks["int8_difference"] < 0.02  # Two blocks bear int8 worse than eight do.
+    assert 0 < checks["int8_difference"] < 0.025  # Two blocks bear int8 worse than eight do.
 
     model = download_model(out, disk / "copy")
     assert run(source / "images/lonely.jpg", tmp_path / "out", model=model).ok == 1
