@@ -75,6 +75,7 @@ def test_a_failing_gpu_stops_the_run_and_blames_no_image(disk, monkeypatch):
 
 
 @pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")
+@pytest.mark.slow
 def test_cuda_without_a_gpu_is_an_error_that_names_the_fix(disk):
     ended = command("run", fill(disk / "in", 1), disk / "out", "--device", "cuda")
     assert (ended.returncode, (disk / "out").exists()) == (1, False)

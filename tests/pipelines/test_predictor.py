@@ -15,6 +15,7 @@ def own_ray():
 
 
 @pytest.mark.parametrize("reader", ["read_images", "read_binary_files"])
+@pytest.mark.slow
 def test_a_stage_in_the_users_own_job(own_ray, tmp_path, reader):
     for number in range(2):
         photo(number).save(tmp_path / f"{number}.png")
@@ -37,6 +38,7 @@ def test_a_stage_in_the_users_own_job(own_ray, tmp_path, reader):
     assert [row["error"] for row in rows[3:]] == ["empty file"] * (reader == "read_binary_files")
 
 
+@pytest.mark.slow
 def test_a_run_uses_the_users_ray_and_leaves_it_up(own_ray, tmp_path):
     photo().save(tmp_path / "a.png")
     assert popout.run(tmp_path / "a.png", tmp_path / "out", engine="ray").ok == 1

@@ -8,7 +8,7 @@ from popout.backends.base import Network
 from popout.backends.registry import open_backend
 from popout.models import registry
 
-_SLOW = ("best", "rst", "ssd")
+_SLOW = ("best", "rst", "ssd", "ssd-hs")
 
 
 def maps(graph, images, ranges=None):

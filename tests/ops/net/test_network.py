@@ -113,6 +113,7 @@ def test_a_restored_trainer_takes_the_same_next_steps(kind):
     assert first.checkpoint() == second.checkpoint()
 
 
+@pytest.mark.slow
 def test_the_export_matches_torch_and_loads_back():
     learner = trainer()
     for step in range(20):
@@ -191,6 +192,7 @@ def test_chained_pooling_sums_four_ever_wider_poolings():
     assert pooling(spot)[0, 0, 10, 10:].tolist() == [5, 4, 4, 3, 3, 2, 2, 1, 1, 0, 0]
 
 
+@pytest.mark.slow
 def test_refinenet_learns_exports_and_loads_back():
     torch.manual_seed(0)
     shape = RefineNetArchitecture("resnet10t", size=64, width=8)
@@ -207,6 +209,7 @@ def test_refinenet_learns_exports_and_loads_back():
     assert np.abs(loaded(torch.tensor(images)).sigmoid().detach().numpy() * 255 - found).max() <= 1
 
 
+@pytest.mark.slow
 def test_the_training_step_imports_no_ray():
     code = (
         "import sys, popout.training.trainer, popout.ops.net.export; sys.exit('ray' in sys.modules)"

@@ -92,6 +92,7 @@ def scenes(seed, shape):
 
 
 @pytest.mark.parametrize("preset", ["ssd", "bin", "dic", "fcn", "fine"])
+@pytest.mark.slow
 def test_each_head_learns_and_exports(preset):
     torch.manual_seed(0)
     shape = PRESETS[preset].network
@@ -125,6 +126,7 @@ def test_a_backbone_gives_its_map_at_stride_16():
     assert trunk(torch.zeros(1, 96, 96, 3, dtype=torch.uint8)).shape == (1, 36, 256)
 
 
+@pytest.mark.slow
 def test_the_network_imports_no_ray():
     code = "import sys, popout.ops.ssd.network; sys.exit('ray' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

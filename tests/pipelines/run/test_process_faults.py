@@ -13,7 +13,8 @@ import popout
 from tests.support.photos import encode, photo
 from tests.support.runs import POISON, command, fill, kill, names, results, run, started, wait_for
 
-ENGINES = pytest.mark.parametrize("engine", ["local", pytest.param("ray", marks=pytest.mark.slow)])
+pytestmark = pytest.mark.slow
+ENGINES = pytest.mark.parametrize("engine", ["local", "ray"])
 
 
 def poisoned():
@@ -38,7 +39,6 @@ def descendants(process, word):
     return found
 
 
-@pytest.mark.slow
 def test_kills_at_random_moments(s3, bucket, place):
     source, out, rng = fill(bucket / "in", 120), place / "out", random.Random(0)
     for number in range(6):
@@ -87,8 +87,8 @@ def descendants_alive(processes):
     ("engine", "send", "number"),
     [
         ("local", os.killpg, signal.SIGINT),
-        pytest.param("ray", os.killpg, signal.SIGINT, marks=pytest.mark.slow),
-        pytest.param("ray", os.kill, signal.SIGTERM, marks=pytest.mark.slow),
+        ("ray", os.killpg, signal.SIGINT),
+        ("ray", os.kill, signal.SIGTERM),
     ],
 )
 def test_ctrl_c_stops_with_results_and_blames_no_image(s3, bucket, disk, engine, send, number):
@@ -116,7 +116,7 @@ def test_ctrl_c_stops_with_results_and_blames_no_image(s3, bucket, disk, engine,
     ("engine", "victims"),
     [
         ("local", ["sandbox"]),
-        pytest.param("ray", ["sandbox", "ray::MapWorker"], marks=pytest.mark.slow),
+        ("ray", ["sandbox", "ray::MapWorker"]),
     ],
 )
 def test_killed_workers_lose_nothing(s3, bucket, disk, engine, victims):

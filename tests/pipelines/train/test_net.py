@@ -32,7 +32,9 @@ def test_training_from_dinov2_survives_a_kill(data, s3, bucket, disk, tmp_path):
     ):
         pytest.skip("DINOv2 is not in the Hugging Face cache")
     source = flawed_copy(data / "duts-tr-100", tmp_path / "data")
-    (tmp_path / "recipe.toml").write_text("[training]\nepochs = 5\nbatch = 2\n[data]\nvalidation = 20")
+    (tmp_path / "recipe.toml").write_text(
+        "[training]\nepochs = 5\nbatch = 2\n[data]\nvalidation = 20"
+    )
     out = bucket / "model"
     arguments = [
         "train",

@@ -96,6 +96,7 @@ def test_the_quick_preset_on_real_photos_and_what_a_changed_setting_redoes(data,
     assert run(source / "images/lonely.jpg", tmp_path / "masks", model=out.path).ok == 1
 
 
+@pytest.mark.slow
 def test_a_shortfall_is_reported_and_a_missing_shard_is_made_again(disk, own_ray):
     (disk / "recipe.toml").write(SMALL.replace("3001", "9000000").replace("= 60", "= 2").encode())
     source, out, said = draw_set(disk / "data", 5).path, disk / "out", []
@@ -117,6 +118,7 @@ def test_a_shortfall_is_reported_and_a_missing_shard_is_made_again(disk, own_ray
     assert train() == first
 
 
+@pytest.mark.slow
 def test_masks_without_objects_are_refused(disk, own_ray):
     draw_set(disk / "data", 3)
     for name in names(disk / "data/masks"):
