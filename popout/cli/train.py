@@ -33,7 +33,8 @@ def net(
         str | None,
         Option(
             metavar="NAME",
-            help="tuned, frozen, finetune, fast, best, refinenet or quick. "
+            help="tuned, frozen, finetune, fast, best, refinenet or quick; for a GPU also adapted, "
+            "distilled or distilled-fast. "
             "[default: tuned; with --init, finetune]",
         ),
     ] = None,
@@ -43,7 +44,10 @@ def net(
     ] = None,
     teacher: Annotated[
         str | None,
-        Option(metavar="NAME|PATH", help="Labels the images that have no mask, such as best."),
+        Option(
+            metavar="NAME|PATH",
+            help="Labels the images that have no mask, or is distilled. Such as best.",
+        ),
     ] = None,
     faces: Annotated[
         str | None,

@@ -82,7 +82,10 @@ def _trained_on(description: dict[str, Any]) -> str:
     if scenes := description.get("scenes"):
         text += f", and {scenes:,} scenes composed from them or drawn"
     if teacher := description.get("teacher"):
-        text += f"; {teacher['samples']:,} more images, model-labelled by {_named(teacher)}"
+        if teacher["samples"]:
+            text += f"; {teacher['samples']:,} more images, model-labelled by {_named(teacher)}"
+        if teacher.get("distilled"):
+            text += f". It imitated the maps and features of `{teacher['name']}` on all of them"
     return text
 
 
@@ -138,7 +141,7 @@ def net_text(description: dict[str, Any]) -> CardText:
         if "hidden" in shape:
             summary += f" Its MLPs were pruned to {sum(shape['hidden']):,} units in all."
         if "publisher" in description:
-            summary += " The package leaves out the frozen trunk, which is fetched on first use."
+            summary += " The package leaves out the published trunk, which is fetched on first use."
         notes += (
             " On the validation images, the int8 and float32 masks differ by "
             f"{checks['int8_difference']:.4f} on average, on a scale of 0 to 1."

@@ -9,8 +9,10 @@ from popout.errors import PopoutError
 from popout.executors.devices import Device, check_device
 from popout.models.registry import ModelFolder, find_network
 from popout.ops.net.settings import (
+    AdapterConfig,
     AnyArchitecture,
     Architecture,
+    DistillationConfig,
     PrunedArchitecture,
     architecture_from_json,
 )
@@ -44,6 +46,7 @@ def train_net(
         recipe: A TOML file whose settings replace the preset's.
         init: A network to fine-tune, such as "default".
         teacher: A network whose soft maps label the images that have no mask, such as "best".
+            The presets "distilled" and "distilled-fast" learn its maps and features of every view.
         faces: YuNet's ONNX file, which labels faces for the network's face map. By default the
             labels come from the face map of `teacher` or of `init`, if either has one.
         workers: Ray Train workers, which share the cores and multiply the batch.
@@ -60,6 +63,7 @@ def train_net(
     parent, teaching = (find_network(name) if name else None for name in (init, teacher))
     base = preset_named(PRESETS, preset or ("finetune" if parent else "tuned"))
     settings = _settings(base, recipe, parent, teaching)
+    _check_transformers(settings, teaching)
 
     from popout.training.net.steps import NetRun, read_detector
 
@@ -71,22 +75,37 @@ def train_net(
         None,
     )
     with TrainingRun.begin("net", data, out, say, verbose, bool(teacher)) as run:
-        net = NetRun(run, settings, parent, workers)
+        if teacher and not (run.unlabelled or isinstance(settings.training, DistillationConfig)):
+            images = run.data / "images"
+            raise PopoutError(
+                f"--teacher labels the images that have no mask, and {images} has none."
+            )
+        net = NetRun(run, settings, parent, workers, teaching)
         start = net.start(_starting_shape(settings.network, parent))
         with run.on_ray(address):
             resources = run.request_workers(workers, device)
-            samples = run.samples(settings.data, 2 * settings.network.size)
+            samples = run.samples(settings.data, 2 * net.size)
             start = net.pruned(start, samples)
             if asks_no_more and net.was_begun_without_mix(start, samples):
                 return net.finish_without_mix(start, samples, resources)
-            added = [*net.scenes(samples), *net.labelled(teaching)]
+            added = [*net.scenes(samples), *net.without_masks()]
             parts = net.validation_parts(samples)
             fitted = net.fit(start, samples, added, resources)
-            labeller = net.face_labeller(detector, teaching)
+            labeller = net.face_labeller(detector)
             probes = net.probes(start, fitted, [samples, *added], labeller)
         heads = net.heads(start, probes, labeller) if probes else None
         exported = net.export(start, fitted, samples, parts, heads)
-        return net.publish(exported, samples, added, heads, teaching, labeller)
+        return net.publish(exported, samples, added, heads, labeller)
+
+
+def _check_transformers(recipe: Recipe, teacher: ModelFolder | None) -> None:
+    """Refuse adapters and distillation for networks that have no tokens."""
+    distils = isinstance(recipe.training, DistillationConfig)
+    adapts = isinstance(recipe.training, AdapterConfig)
+    if (distils or adapts) and not isinstance(recipe.network, Architecture):
+        raise PopoutError("this preset trains a transformer, and --init names a RefineNet.")
+    if distils and not (teacher and "taps" in teacher.config.recipe["network"]):
+        raise PopoutError("this preset needs a transformer to distil, such as --teacher best.")
 
 
 def _starting_shape(shape: AnyArchitecture, parent: ModelFolder | None) -> AnyArchitecture:

@@ -95,10 +95,6 @@ class TrainingRun:
             unlabelled = (
                 [it for it in (source / "images").files() if it.path in taught] if taught else []
             )
-        if has_teacher and not unlabelled:
-            raise PopoutError(
-                f"--teacher labels the images that have no mask, and {source / 'images'} has none."
-            )
         for what, names in (
             ("images without a mask", [] if has_teacher else pairing.without_mask),
             ("masks without an image", pairing.without_image),

@@ -48,6 +48,19 @@ class Split:
             raise ValueError("validation must be at least 1")
 
 
+@dataclass(frozen=True)
+class SplitWithUnseen(Split):
+    """For a long training, whose errors on its own samples say little of those on new ones."""
+
+    unseen: int = 750
+    """Pairs that only the heads learn from, but never more than a tenth of them."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.unseen < 0:
+            raise ValueError("unseen cannot be negative")
+
+
 def name_hash(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])
 
@@ -62,6 +75,9 @@ def store_samples(
     )
     held = max(1, min(split.validation, len(kept) // 5))
     parts = {"validation": kept[:held], "training": kept[held:]}
+    if isinstance(split, SplitWithUnseen):
+        end = held + min(split.unseen, len(kept) // 10)
+        parts |= {"unseen": kept[held:end], "training": kept[end:]}
     shards = {
         f"{part}/{start:08}.parquet": members[start : start + SHARD]
         for part, members in parts.items()
@@ -80,7 +96,7 @@ def store_samples(
         part["files"].append(file)
         part["samples"] += len(shards[file]) - len(problems)
         result["problems"] += problems
-    if not all(result[part]["samples"] for part in parts):
+    if not all(result[part]["samples"] for part in ("validation", "training")):
         reasons = f" Left out: {some_of(result['problems'])}" if result["problems"] else ""
         raise PopoutError(
             f"{data} has too few usable pairs both to train and to validate.{reasons}"
@@ -103,9 +119,9 @@ def _sample(
     return encode_sample(name, pixels, resize(mask, *pixels.shape[1::-1]))
 
 
-def encode_sample(name: str, image: Pixels, mask: Grey) -> dict[str, Any]:
+def encode_sample(name: str, image: Pixels, mask: Grey | None) -> dict[str, Any]:
     jpeg = encode_jpeg(Image.fromarray(image), quality=95)
-    return {"name": name, "image": jpeg, "mask": encode_png(mask)}
+    return {"name": name, "image": jpeg, "mask": b"" if mask is None else encode_png(mask)}
 
 
 def encode_shard(rows: Iterable[dict[str, Any]]) -> bytes:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from popout.errors import PopoutError
 from popout.ops.arrays import Grey
 from popout.ops.net.muon import Muon
-from popout.ops.net.settings import MuonConfig, TrainConfig
+from popout.ops.net.settings import TrainConfig
 from popout.ops.net.trainable import TrainableModule
 
 CHECKPOINT_FORMAT = 1
@@ -50,8 +50,7 @@ class Trainer:
                 # On a CPU, plain products make a step a quarter faster than the fused kernel.
                 module.fused_attn = device.type == "cuda"  # type: ignore[assignment]
         groups = self._parameter_groups()
-        by_muon = [g for g in groups if g["matrices"] and isinstance(schedule, MuonConfig)]
-        by_adam = [g for g in groups if not (by_muon and g["matrices"])]
+        by_muon, by_adam = ([g for g in groups if g["muon"] == wanted] for wanted in (True, False))
         self._optimisers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(by_adam, betas=(0.9, 0.99), fused=True),
             *([Muon(by_muon)] if by_muon else []),
@@ -66,13 +65,14 @@ class Trainer:
         for depth, block in enumerate(blocks[::-1][: schedule.tuned_blocks]):
             rates.append((block, schedule.trunk_rate * schedule.layer_decay**depth))
         self.network.requires_grad_(False)
+        whole_muon = schedule.muon == "all"
         return [
             {
                 "params": [
                     p.requires_grad_() for p in module.parameters() if (p.ndim > 1) == matrices
                 ],
                 "weight_decay": schedule.weight_decay * matrices,
-                "matrices": matrices,
+                "muon": matrices and bool(schedule.muon if module is decoder else whole_muon),
                 "peak": rate,
             }
             for module, rate in rates
@@ -86,8 +86,8 @@ class Trainer:
             for group in optimiser.param_groups:
                 group["lr"] = group["peak"] * factor
         self.network.train()
-        logits = self._logits(self._forward, inputs)
-        loss = self.network.loss(logits, torch.tensor(targets, device=self.device) / 255)
+        outputs = self._outputs(self._forward, inputs)
+        loss = self.network.loss(outputs, self._on_device(targets) / 255)
         self._scaler.scale(loss).backward()
         for optimiser in self._optimisers:
             self._scaler.unscale_(optimiser)
@@ -106,14 +106,20 @@ class Trainer:
 
     @torch.inference_mode()
     def predict(self, *inputs: NDArray[Any]) -> Grey:
-        logits = self._logits(self.network.eval(), inputs)
+        logits = self._outputs(self.network.eval(), inputs)
         return (self.network.saliency(logits) * 255).round().byte().cpu().numpy()
 
-    def _logits(self, network: nn.Module, inputs: Sequence[NDArray[Any]]) -> Tensor:
-        tensors = [torch.tensor(array, device=self.device) for array in inputs]
+    def _outputs(self, network: nn.Module, inputs: Sequence[NDArray[Any]]) -> Any:
+        """Run the network. Plain logits come back in float32."""
+        tensors = map(self._on_device, inputs)
         with _mixed_precision(self.device):
-            logits: Tensor = network(*(t.float() if t.is_floating_point() else t for t in tensors))
-        return logits.float()
+            outputs = network(*(t.float() if t.is_floating_point() else t for t in tensors))
+        return outputs.float() if isinstance(outputs, Tensor) else outputs
+
+    def _on_device(self, array: NDArray[Any] | Tensor) -> Tensor:
+        if isinstance(array, Tensor):  # From a loader's process.
+            return array.to(self.device)
+        return torch.tensor(array, device=self.device)
 
     def checkpoint(self) -> bytes:
         """Encode the weights, optimiser moments and step as safetensors."""

@@ -8,8 +8,8 @@ import pytest
 
 import popout
 from popout.models.model import as_photo
-from popout.training.fitting import has_optimiser_of
 from popout.training.net.recipe import PRESETS
+from popout.training.weights import has_optimiser_of
 from tests.support.runs import command, contents, run
 from tests.support.training import stages
 

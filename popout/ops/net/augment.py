@@ -1,9 +1,11 @@
 """Variations of training samples, and scenes that hold no object."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
-from popout.ops.arrays import Grey, Pixels
+from popout.ops.arrays import Array, Grey, Pixels
 from popout.ops.image import resize
 
 
@@ -12,14 +14,33 @@ def augment(image: Pixels, mask: Grey, size: int, rng: np.random.Generator) -> t
 
     The mask may have several channels, which move together.
     """
+    (view,), mask = augment_at(image, mask, [size], rng)
+    return view, mask
+
+
+def augment_at(
+    image: Pixels, mask: Grey, sizes: Sequence[int], rng: np.random.Generator
+) -> tuple[list[Pixels], Grey]:
+    """Make one view as `augment` does, at each of these sizes. The mask gets the first."""
+    first = sizes[0]
     if rng.random() < 0.5:
         image, mask = cv2.flip(image, 1), cv2.flip(mask, 1)
     if rng.random() < 0.75:
         image, mask = _reframe(image, mask, rng)
     if rng.random() < 0.08:
         # Empty scenes are small crops. Without small objects too, blur would mean "empty".
-        image = resize(image, *rng.integers(size // 3, size * 3 // 4, 2).tolist())
-    return _recolour(resize(image, size, size), rng), resize(mask, size, size)
+        image = resize(image, *rng.integers(first // 3, first * 3 // 4, 2).tolist())
+    colours = _recolouring(rng)
+    views = [cv2.transform(resize(image, size, size), colours) for size in sizes]
+    return views, resize(mask, first, first)
+
+
+def random_crop(image: Pixels, rng: np.random.Generator) -> Pixels:
+    """Crop a window of 40% to 85% a side, anywhere."""
+    extent = np.array(image.shape[:2])
+    height, width = sides = np.ceil(extent * rng.uniform(0.4, 0.85, 2)).astype(int)
+    top, left = rng.integers(extent - sides + 1)
+    return image[top : top + height, left : left + width]
 
 
 def pad_with_augmented(squares: Pixels, count: int) -> Pixels:
@@ -45,14 +66,13 @@ def _reframe(image: Pixels, mask: Grey, rng: np.random.Generator) -> tuple[Pixel
     return image, mask
 
 
-def _recolour(image: Pixels, rng: np.random.Generator) -> Pixels:
+def _recolouring(rng: np.random.Generator) -> Array:
+    """Draw an affine map of colours, which changes saturation, contrast, tint and brightness."""
     saturation = 0 if rng.random() < 0.05 else rng.uniform(0.7, 1.3)
     mixing = saturation * np.eye(3) + (1 - saturation) * np.array([0.299, 0.587, 0.114])
     contrast = rng.uniform(0.75, 1.2)
     offset = np.full((3, 1), 115 * (1 - contrast) + rng.uniform(-20, 20))
-    return cv2.transform(
-        image, np.hstack([contrast * rng.uniform(0.95, 1.05, (3, 1)) * mixing, offset])
-    )
+    return np.hstack([contrast * rng.uniform(0.95, 1.05, (3, 1)) * mixing, offset])
 
 
 def background_crop(image: Pixels, mask: Grey, rng: np.random.Generator) -> Pixels | None:

@@ -1,7 +1,7 @@
 """The settings of a saliency network and of its training. This module imports no torch."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 PATCH = 16
 """Pixels a token. DINOv2's 14 px patches are resampled, so that every stride is a power of two."""
@@ -130,6 +130,8 @@ class TrainConfig:
     empty_scenes: float = 0.04
     """The fraction of samples replaced by a scene without an object."""
     seed: int = 0
+    muon: ClassVar[Literal["all", "decoder", None]] = None
+    """The matrices that Muon fits. AdamW fits the rest."""
 
     def __post_init__(self) -> None:
         if self.epochs < 1 or self.batch < 1:
@@ -158,6 +160,49 @@ class MuonConfig(TrainConfig):
     epochs: int = 5
     tuned_blocks: int = 0
     decoder_rate: float = 1.5e-3
+    muon = "all"
+
+
+@dataclass(frozen=True)
+class AdapterConfig(TrainConfig):
+    """Low-rank adapters learn in place of the tuned blocks' own weights."""
+
+    batch: int = 32
+    tuned_blocks: int = 12
+    decoder_rate: float = 1.5e-3
+    trunk_rate: float = 5e-4
+    layer_decay: float = 0.9
+    rank: int = 16
+    muon = "decoder"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.frozen or self.rank < 1:
+            raise ValueError("adapters need tuned_blocks and a rank of at least 1")
+
+
+@dataclass(frozen=True)
+class DistillationConfig(TrainConfig):
+    """A teacher sees every view that the network sees, and gives its map and its features."""
+
+    epochs: int = 20
+    batch: int = 64
+    tuned_blocks: int = 8
+    decoder_rate: float = 1.5e-3
+    trunk_rate: float = 2e-4
+    layer_decay: float = 0.85
+    features: float = 2.0
+    """The weight of the features' loss, beside that of the map's."""
+    crops: float = 0.15
+    """The fraction of samples replaced by a part of them, which only the teacher labels."""
+    muon = "decoder"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.frozen:
+            raise ValueError("distillation needs tuned_blocks of at least 1")
+        if self.features < 0 or not 0 <= self.crops <= 1:
+            raise ValueError("features cannot be negative, and crops is a fraction")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import timm
 import torch
@@ -16,7 +17,7 @@ class TrainableModule(nn.Module, ABC):
         """Return the pretrained blocks, first to last, and the part that starts from nothing."""
 
     @abstractmethod
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+    def loss(self, outputs: Any, targets: Tensor, /) -> Tensor:
         """Compute the mean loss of a batch, whose targets run from 0 to 1."""
 
     def saliency(self, logits: Tensor) -> Tensor:

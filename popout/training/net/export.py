@@ -17,13 +17,13 @@ from popout.models.net import NetModel
 from popout.ops.arrays import Grey, Pixels
 from popout.ops.metrics import MetricAccumulator, measure
 from popout.ops.net.augment import background_crop
+from popout.ops.net.backbone import with_factors
 from popout.ops.net.export import to_onnx
 from popout.ops.net.transformer import SaliencyNet
 from popout.storage.location import Location, prefetch
-from popout.training.fitting import with_fitted_weights
 from popout.training.net.heads import fitted_heads
 from popout.training.net.int8 import in_int8
-from popout.training.net.start import starting_network
+from popout.training.net.task import fitted_network
 from popout.training.samples import name_hash, shard_samples, validation_samples
 from popout.training.scoring import iou
 from popout.training.stages import Stage
@@ -52,7 +52,7 @@ def export(
 
     Only matrix products become int8, so a convolutional network stays in float32.
     """
-    network = with_fitted_weights(starting_network(start), fitted)
+    network, factors = fitted_network(start, fitted)
     extra = fitted_heads(heads) if heads else None
     graph, ranges, names = to_onnx(network, extra), None, extra.names if extra else ()
     backend = open_backend(Network(graph))
@@ -74,7 +74,7 @@ def export(
         checks["parts"] = {kind: _score(model, parts.folder / file) for kind, file in files}
     if heads and heads.result["faces"]:
         checks["faces"] = heads.result["faces"]
-    (folder / GRAPH).write(graph)
+    (folder / GRAPH).write(with_factors(graph, factors) if factors else graph)
     return checks | {"ranges": ranges}
 
 

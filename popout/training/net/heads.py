@@ -16,7 +16,7 @@ from popout.ops.net.trainable import TrainableModule
 from popout.ops.net.transformer import packing_step
 from popout.ops.net.weights import load_heads
 from popout.storage.location import Location
-from popout.training import fitting
+from popout.training import weights
 from popout.training.net.probes import Probes, read_probes
 from popout.training.stages import Stage
 from popout.training.trainer import Trainer
@@ -52,13 +52,13 @@ def fit_heads(
     if heads.faces:
         trainer = _fit(heads.faces, lambda rows: [_tokens(views, rows)], views.faces)
         result["faces"] = _count_faces(trainer, read_probes(probes, "validation", size))
-    fitting.store_weights(folder, heads)
+    weights.store_weights(folder, heads)
     return result
 
 
 def fitted_heads(stage: Stage) -> Heads:
     heads = Heads(stage.result["channels"], stage.result["faces"] is not None)
-    return fitting.with_stored_weights(heads, stage)
+    return weights.with_stored_weights(heads, stage)
 
 
 def _tokens(views: Probes, rows: Array) -> Array:

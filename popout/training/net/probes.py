@@ -19,12 +19,12 @@ from popout.ops.net.export import probe_to_onnx
 from popout.ops.net.faces import FaceDetector, close_up
 from popout.ops.net.settings import FACE_STRIDE, PATCH
 from popout.ops.net.static import Ranges
+from popout.ops.net.transformer import SaliencyNet
 from popout.storage.location import Location
 from popout.storage.tables import column_array, read_table
 from popout.training.array_rows import encode_array_rows
-from popout.training.fitting import with_fitted_weights
 from popout.training.net.int8 import open_int8, store_int8
-from popout.training.net.start import starting_transformer
+from popout.training.net.task import fitted_network
 from popout.training.net.teacher import open_teacher
 from popout.training.samples import SHARD, name_hash, shard_samples
 from popout.training.scoring import iou
@@ -64,13 +64,13 @@ def store_probes(
 
     The fit saw other views of these samples, so its errors here are more like those in use.
     """
-    photos = sources[0]
-    store_int8(
-        folder,
-        lambda: with_fitted_weights(starting_transformer(start), fitted),
-        probe_to_onnx,
-        photos,
-    )
+
+    def load() -> SaliencyNet:
+        network, _ = fitted_network(start, fitted)
+        assert isinstance(network, SaliencyNet)
+        return network
+
+    store_int8(folder, load, probe_to_onnx, photos := sources[0])
     validation = {file: photos.folder / file for file in photos.result["validation"]["files"]}
     turns = itertools.islice(_training_shards(sources), math.ceil(views / SHARD))
     training = {f"training/{number:08}.parquet": file for number, file in enumerate(turns)}

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 
 from popout.ops.net.settings import (
+    AdapterConfig,
     AnyArchitecture,
     Architecture,
+    DistillationConfig,
     FineArchitecture,
     HeadConfig,
     MuonConfig,
@@ -15,7 +17,7 @@ from popout.ops.net.settings import (
 )
 from popout.ops.scenes.settings import Mix
 from popout.training.recipe import DataProvenance
-from popout.training.samples import Split
+from popout.training.samples import Split, SplitWithUnseen
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,13 @@ PRESETS = {
     "fast": Recipe(
         PrunedArchitecture(),
         TrainConfig(epochs=6, tuned_blocks=8, decoder_rate=2e-4, trunk_rate=4e-5, layer_decay=0.9),
+    ),
+    "adapted": Recipe(FineArchitecture(), AdapterConfig(), data=SplitWithUnseen()),
+    "distilled": Recipe(training=DistillationConfig(), data=SplitWithUnseen()),
+    "distilled-fast": Recipe(
+        PrunedArchitecture(),
+        DistillationConfig(decoder_rate=1e-3, trunk_rate=3e-4, layer_decay=0.9, features=1.0),
+        data=SplitWithUnseen(),
     ),
     "refinenet": Recipe(
         RefineNetArchitecture(), StepDecayConfig(), Mix(scenes=0), HeadConfig(views=0)

@@ -14,7 +14,7 @@ from popout.ops.net.settings import AnyArchitecture, PrunedArchitecture, archite
 from popout.ops.net.transformer import SaliencyNet
 from popout.ops.net.weights import load_weights
 from popout.storage.location import Location
-from popout.training import fitting
+from popout.training import weights
 from popout.training.samples import calibration_images
 from popout.training.stages import Stage
 
@@ -31,10 +31,10 @@ def store_start(
 ) -> dict[str, Any]:
     """Store the weights, so that no worker has to download any."""
     torch.manual_seed(seed)
-    network = fitting.download(lambda: build(architecture, parent is None), architecture.trunk)
+    network = weights.download(lambda: build(architecture, parent is None), architecture.trunk)
     if parent:
         load_weights(network, parent.graph)
-    fitting.store_weights(folder, network)
+    weights.store_weights(folder, network)
     return {"architecture": asdict(architecture), "parent": parent_weights}
 
 
@@ -47,13 +47,13 @@ def prune_start(
         raise PopoutError(f"hidden can be at most {most}: the MLPs have no more units.")
     # With fewer tokens than units, least squares would fit those tokens and nothing else.
     images = pad_with_augmented(calibration_images(samples, shape.size, _CALIBRATION), _CALIBRATION)
-    fitting.store_weights(folder, prune(source, shape, images))
+    weights.store_weights(folder, prune(source, shape, images))
     return {**start.result, "architecture": asdict(shape)}
 
 
 def starting_network(start: Stage) -> Network:
     network = build(architecture_from_json(start.result["architecture"]))
-    return fitting.with_stored_weights(network, start)
+    return weights.with_stored_weights(network, start)
 
 
 def starting_transformer(start: Stage) -> SaliencyNet:

@@ -18,13 +18,13 @@ from popout.ops.net.faces import FaceDetector
 from popout.ops.net.settings import (
     AnyArchitecture,
     Architecture,
+    DistillationConfig,
     HeadConfig,
     PrunedArchitecture,
     architecture_from_json,
 )
 from popout.ops.scenes.settings import Mix
 from popout.storage.location import Location, Url, storage_errors
-from popout.training.fitting import has_optimiser_of
 from popout.training.net.export import export
 from popout.training.net.features import cached_features
 from popout.training.net.heads import fit_heads, fitted_heads
@@ -33,9 +33,10 @@ from popout.training.net.probes import FaceLabeller, store_probes
 from popout.training.net.recipe import Recipe
 from popout.training.net.start import prune_start, store_start
 from popout.training.net.task import Source, fit
-from popout.training.net.teacher import store_labelled
+from popout.training.net.teacher import Teacher, store_labelled, store_unlabelled
 from popout.training.run import TrainingRun, WorkerResources
 from popout.training.stages import Stage, Stages
+from popout.training.weights import has_optimiser_of
 
 logger = logging.getLogger(__name__)
 
@@ -67,6 +68,7 @@ class NetRun:
     recipe: Recipe
     parent: ModelFolder | None
     workers: int
+    teacher: ModelFolder | None = None
 
     @property
     def _stages(self) -> Stages:
@@ -81,6 +83,23 @@ class NetRun:
     def _caches_features(self) -> bool:
         return self.recipe.training.frozen and isinstance(self.recipe.network, Architecture)
 
+    @property
+    def _distils(self) -> bool:
+        return isinstance(self.recipe.training, DistillationConfig)
+
+    @property
+    def size(self) -> int:
+        """The largest side at which any network sees the samples."""
+        own = self.recipe.network.size
+        return max(own, self._teacher_shape.size) if self._distils else own
+
+    @property
+    def _teacher_shape(self) -> Architecture:
+        assert self.teacher
+        shape = architecture_from_json(self.teacher.config.recipe["network"])
+        assert isinstance(shape, Architecture)
+        return shape
+
     def start(self, shape: AnyArchitecture) -> Stage:
         origin, seed = self.parent.config.sha256 if self.parent else None, self.recipe.training.seed
         return self._stages.run("start", store_start, shape, seed, origin, parent=self.parent)
@@ -94,24 +113,28 @@ class NetRun:
         return self._stages.run("pruned", prune_start, start, samples, shape)
 
     def scenes(self, samples: Stage) -> list[Stage]:
-        mix, size, seed = self.recipe.mix, self.recipe.network.size, self.recipe.training.seed
+        mix, size, seed = self.recipe.mix, self.size, self.recipe.training.seed
         if not mix.scenes:
             return []
         logger.info("composing scenes")
         return [self._stages.run("mix", store_mix, samples, mix, size, seed)]
 
-    def labelled(self, teacher: ModelFolder | None) -> list[Stage]:
-        if teacher is None:
+    def without_masks(self) -> list[Stage]:
+        """Store the photos that have no mask. A teacher that is not distilled labels them now."""
+        photos, data = self.run.unlabelled, self.run.data
+        teacher, side = self.teacher, 2 * self.size
+        if not (teacher and photos):
             return []
-        photos, side = self.run.unlabelled, 2 * self.recipe.network.size
-        logger.info(f"labelling {len(photos):,} images with {teacher.name}")
-        network, ranges = self.run.network(teacher), teacher.config.ranges
-        labelled = self._stages.run(
-            "labelled", store_labelled, photos, network, ranges, side, data=self.run.data
-        )
-        if problems := labelled.result["problems"]:
+        if self._distils:
+            logger.info(f"preparing {len(photos):,} images without a mask")
+            stored = self._stages.run("unlabelled", store_unlabelled, photos, side, data=data)
+        else:
+            logger.info(f"labelling {len(photos):,} images with {teacher.name}")
+            arguments = photos, self.run.network(teacher), teacher.config.ranges, side
+            stored = self._stages.run("labelled", store_labelled, *arguments, data=data)
+        if problems := stored.result["problems"]:
             logger.info(f"left out, unusable: {some_of(problems)}")
-        return [labelled]
+        return [stored]
 
     def validation_parts(self, samples: Stage) -> Stage:
         return self._stages.run("parts", store_parts, samples, self.recipe.network.size)
@@ -128,9 +151,11 @@ class NetRun:
             logger.info("caching the trunk's features")
         features = self._features(start, samples, schedule.seed)
         more = [Source(it, self._features(start, it, schedule.seed)) for it in added]
-        return self._fits.run(
-            "fit", fit, samples, start, features, schedule, self.workers, more, resources=resources
-        )
+        arguments = samples, start, features, schedule, self.workers, more
+        if self.teacher and self._distils:
+            teacher = Teacher(self.run.network(self.teacher), self._teacher_shape)
+            return self._fits.run("fit", fit, *arguments, teacher, resources=resources)
+        return self._fits.run("fit", fit, *arguments, resources=resources)
 
     def _features(self, start: Stage, samples: Stage, seed: int | None) -> Stage | None:
         if not self._caches_features:
@@ -139,9 +164,7 @@ class NetRun:
             self._stages, samples, start, self.recipe.training.empty_scenes, seed
         )
 
-    def face_labeller(
-        self, detector: bytes | None, teacher: ModelFolder | None
-    ) -> FaceLabeller | None:
+    def face_labeller(self, detector: bytes | None) -> FaceLabeller | None:
         """Choose the first that there is: YuNet, the teacher's face map, or the parent's."""
         if detector:
             return FaceLabeller(
@@ -149,7 +172,7 @@ class NetRun:
                     "detector", lambda to, _: (to / GRAPH).write(detector), sha256(detector)
                 )
             )
-        for model in (teacher, self.parent):
+        for model in (self.teacher, self.parent):
             if model and "faces" in model.config.heads and _has_heads(self.recipe):
                 return FaceLabeller(self.run.network(model), model.name, model.config.ranges)
         return None
@@ -161,6 +184,8 @@ class NetRun:
             return None
         logger.info("fitting the heads")
         views = self.recipe.heads.views
+        if self._distils and self.run.unlabelled:
+            sources = sources[:-1]  # Without masks, they have no error to learn.
         return self._stages.run("probes", store_probes, start, fitted, sources, views, labeller)
 
     def heads(self, start: Stage, probes: Stage, labeller: FaceLabeller | None) -> Stage:
@@ -178,14 +203,14 @@ class NetRun:
         samples: Stage,
         added: list[Stage],
         heads: Stage | None = None,
-        teacher: ModelFolder | None = None,
         labeller: FaceLabeller | None = None,
     ) -> dict[str, Any]:
         checks, counts = dict(exported.result), [it.result["training"]["samples"] for it in added]
         ranges = checks.pop("ranges", None)
+        taught = {"samples": counts[-1] if self.run.unlabelled else 0, "distilled": self._distils}
         sources = {
             "scenes": counts[0] if self.recipe.mix.scenes else 0,
-            "teacher": teacher and _identified(teacher) | {"samples": counts[-1]},
+            "teacher": self.teacher and _identified(self.teacher) | taught,
             "face_labels": "faces" in checks and labeller and (labeller.model or "YuNet"),
             "lineage": self.parent and _lineage(self.parent),
         }

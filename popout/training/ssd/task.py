@@ -18,7 +18,8 @@ from popout.ops.ssd.settings import WORKING_SIDE, ShapeArchitecture
 from popout.ops.ssd.shapes import crops
 from popout.storage.location import Location
 from popout.storage.tables import column_array, read_table
-from popout.training import fitting
+from popout.training import weights
+from popout.training.loop import Batch
 from popout.training.samples import decode_scene, read_shard
 from popout.training.stages import Stage
 from popout.training.trainer import Trainer
@@ -27,7 +28,7 @@ _CLUSTERED_SHAPES = 20_000
 
 
 def export_backbone(folder: Location, backbone: str, size: int) -> None:
-    trunk = fitting.download(lambda: BackboneTrunk(backbone, size, pretrained=True), backbone)
+    trunk = weights.download(lambda: BackboneTrunk(backbone, size, pretrained=True), backbone)
     image = torch.zeros(1, size, size, 3, dtype=torch.uint8)
     (folder / GRAPH).write(export_graph(trunk, {"image": image}, "tokens"))
 
@@ -37,10 +38,10 @@ def store_start(
 ) -> None:
     """Store the weights that training starts from, so that no worker has to download any."""
     torch.manual_seed(seed)
-    network = fitting.download(
+    network = weights.download(
         lambda: build(architecture, channels, pretrained=True), architecture.backbone
     )
-    fitting.store_weights(folder, network)
+    weights.store_weights(folder, network)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class ShapeTask:
         return training["files"], training["samples"]
 
     def network(self) -> TrainableModule:
-        network = fitting.with_stored_weights(
+        network = weights.with_stored_weights(
             build(self.architecture, self.tokens_shape[1]), self.start
         )
         if isinstance(network, DictionaryNet):
@@ -85,10 +86,10 @@ class ShapeTask:
         )
         return pa.table([*table.columns, *images.columns], table.column_names + images.column_names)
 
-    def batch(self, rows: pa.Table, rng: np.random.Generator) -> fitting.Batch:
+    def batch(self, rows: pa.Table, rng: np.random.Generator) -> Batch:
         return self._batch(rows, self.schedule.empty_scenes)
 
-    def _batch(self, rows: pa.Table, empty_scenes: float) -> fitting.Batch:
+    def _batch(self, rows: pa.Table, empty_scenes: float) -> Batch:
         shape, boxes = self.architecture, column_array(rows["boxes"], np.float32, -1, 4)
         if self.tokens:
             tokens = column_array(rows["tokens"], np.float16, *self.tokens_shape)
@@ -120,5 +121,6 @@ class ShapeTask:
 
 
 def export(folder: Location, task: ShapeTask, fitted: Stage) -> None:
-    network = fitting.with_fitted_weights(build(task.architecture, task.tokens_shape[1]), fitted)
+    network = build(task.architecture, task.tokens_shape[1])
+    network.load_state_dict(weights.fitted_weights(fitted))
     (folder / HEAD).write(head_to_onnx(network, task.architecture, task.tokens_shape))

@@ -13,11 +13,11 @@ from popout.ops.png import encode_png
 from popout.sources.pairs import pair_by_stem
 from popout.storage.location import Location
 from popout.storage.tables import read_table
-from popout.training.fitting import store_weights
 from popout.training.net.features import cached_features, cached_inputs
 from popout.training.net.start import starting_network
 from popout.training.samples import Split, store_samples
 from popout.training.stages import Stages
+from popout.training.weights import store_weights
 from tests.support.photos import encode, iou, photo
 from tests.support.runs import command, kill, names, run, started, wait_for
 from tests.support.training import download_model, draw_set, flawed_copy
