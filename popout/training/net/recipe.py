@@ -45,7 +45,7 @@ PRESETS = {
     "adapted": Recipe(FineArchitecture(), AdapterConfig(), data=SplitWithUnseen()),
     "distilled": Recipe(training=DistillationConfig(), data=SplitWithUnseen()),
     "distilled-fast": Recipe(
-        PrunedArchitecture(),
+        PrunedArchitecture(hidden=(576, 576, 576, 512, 512, 384, 384, 320)),
         DistillationConfig(decoder_rate=1e-3, trunk_rate=3e-4, layer_decay=0.9, features=1.0),
         data=SplitWithUnseen(),
     ),
