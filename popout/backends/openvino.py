@@ -40,10 +40,10 @@ class OpenVinoBackend(Backend):
         name = f"compiled/{hashlib.sha256(facts.encode()).hexdigest()[:32]}"
         self._compiled = cached(name, compile_graph) if weights else compile_graph()
         self._idle = deque([self._request()])
-        self.size = self._idle[0].get_input_tensor().shape[1]
+        self.size = len(self._idle[0].image)
 
-    def _request(self) -> Any:
-        return self._core.import_model(self._compiled, "CPU", _ONE_THREAD).create_infer_request()
+    def _request(self) -> "_Request":
+        return _Request(self._core.import_model(self._compiled, "CPU", _ONE_THREAD))
 
     def run(self, square: Pixels) -> list[Array]:
         # Calls to one copy of the network take turns, so each calling thread gets its own.
@@ -52,6 +52,20 @@ class OpenVinoBackend(Backend):
         except IndexError:
             request = self._request()
         try:
-            return [output[0] for output in request.infer([square[None]]).to_tuple()]
+            return request.run(square)
         finally:
             self._idle.append(request)
+
+
+class _Request:
+    """One copy of the network, with views of its buffers. To pass arrays takes 0.2 ms more."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._request = request = compiled.create_infer_request()
+        self.image: Pixels = request.get_input_tensor().data[0]
+        self._outputs: list[Array] = [tensor.data for tensor in request.output_tensors]
+
+    def run(self, square: Pixels) -> list[Array]:
+        self.image[:] = square
+        self._request.infer(share_outputs=True)
+        return [output[0].copy() for output in self._outputs]

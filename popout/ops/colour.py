@@ -63,7 +63,7 @@ class Encoding:
             self.full_range
             and not isinstance(power, str)
             and abs(power / 2.2 - 1) < 0.05
-            and np.allclose(self.primaries, SRGB, atol=0.002)
+            and (self.primaries == SRGB or np.allclose(self.primaries, SRGB, atol=0.002))
         )
 
     @property

@@ -64,11 +64,12 @@ class Layout:
         self.focal_point: tuple[float, float] | None = None
         """The objects' centre of mass."""
         if kept:
-            inside = (
-                labels > 0
-                if len(kept) == len(areas)
-                else np.isin(np.arange(-1, len(areas)), kept).take(labels)
-            )
+            if len(kept) == len(areas):
+                inside = labels > 0
+            elif len(kept) == 1:
+                inside = labels == int(kept[0]) + 1
+            else:
+                inside = np.isin(np.arange(-1, len(areas)), kept).take(labels)
             moments = cv2.moments(grid[part] * inside)
             x, y = (moments[axis] / moments["m00"] + 0.5 for axis in ("m10", "m01"))
             self.focal_point = (left + x) * self._scale[0], (top + y) * self._scale[1]
@@ -123,8 +124,9 @@ class Layout:
 def _parts(salient: Grey) -> tuple[Array, Array]:
     """Label the connected regions from 1, and measure each one's box and area."""
     count, labels = cv2.connectedComponents(salient)
-    if count == 2:  # The usual case. OpenCV's statistics take seven times as long as its labels.
-        return labels, np.array([[0, 0, *salient.shape[::-1], cv2.countNonZero(salient)]])
+    if 1 < count <= 6:  # As is usual. OpenCV's statistics take seven times as long as its labels.
+        parts = [salient] if count == 2 else [(labels == n).view(np.uint8) for n in range(1, count)]
+        return labels, np.array([[*cv2.boundingRect(it), cv2.countNonZero(it)] for it in parts])
     _, labels, stats, _ = cv2.connectedComponentsWithStats(salient)
     return labels, stats[1:]
 

@@ -111,8 +111,11 @@ class Raster:
             if has_alpha:
                 alpha = _eight_bits(samples[top:bottom, :, count : count + 1], opaque)
                 strip.putalpha(_image(alpha, "L"))
-            picture = picture or Image.new(strip.mode, (width, height), None)
-            picture.paste(strip, (0, top))
+            if strip.height == height:
+                picture = strip
+            else:
+                picture = picture or Image.new(strip.mode, (width, height), None)
+                picture.paste(strip, (0, top))
         assert picture is not None
         return picture, None if convert or to_srgb else profile
 
