@@ -1,9 +1,10 @@
 """Puts a folder from `popout train` into the package, as a shipped model.
 
-python recipes/ship.py OUT NAME [--trunk-revision COMMIT]
+python recipes/ship.py OUT NAME [--trunk-revision COMMIT] [--released]
 
-With a revision, the model's frozen trunk is left out, to be fetched from that commit on
-huggingface.co. So is any file that another shipped model already has.
+With a revision, the model's published trunk is left out, to be fetched from that commit on
+huggingface.co. So is any file that another shipped model already has. `--released` says that the
+network which is replaced has been released, so that trainings which began with it can go on.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from popout.models import registry
 from popout.models.card import render_card
-from popout.models.config import CARD, CONFIG, GRAPH, STRIPPED_GRAPH, parse_config
+from popout.models.config import CARD, CONFIG, GRAPH, REPLACED, STRIPPED_GRAPH, parse_config
 from popout.models.pretrained import assemble
 from popout.ops.net.backbone import strip_backbone
 
@@ -23,6 +24,7 @@ def main() -> None:
     parser.add_argument("out")
     parser.add_argument("name")
     parser.add_argument("--trunk-revision")
+    parser.add_argument("--released", action="store_true")
     options = parser.parse_args()
     model, target = registry.find(options.out), registry.find("default").path.parent / options.name
     others = [path for path in target.parent.iterdir() if path != target]
@@ -41,6 +43,11 @@ def main() -> None:
             assemble(Path(trial), parse_config(json.dumps(description).encode(), options.name))
     files[CONFIG] = json.dumps(description, indent=2).encode() + b"\n"
     files[CARD] = render_card(description).encode()
+    if options.released:
+        old = registry.shipped(options.name)
+        kept = {name: it for name, it in old.config.document.items() if name != "publisher"}
+        documents = [kept, *(config.document for config in old.replaced)]
+        files[REPLACED] = "".join(f"{json.dumps(it)}\n" for it in documents).encode()
     target.mkdir(exist_ok=True)
     for name, content in files.items():
         (target / name).write_bytes(content)

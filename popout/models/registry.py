@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from popout.errors import PopoutError
-from popout.models.config import CONFIG, GRAPH, KINDS, STRIPPED_GRAPH, ModelConfig, parse_config
+from popout.models.config import (
+    CONFIG,
+    GRAPH,
+    KINDS,
+    REPLACED,
+    STRIPPED_GRAPH,
+    ModelConfig,
+    parse_config,
+)
 from popout.models.config import sha256 as digest
 from popout.storage.cache import cache_root, cached, is_cached
 
@@ -40,6 +48,13 @@ class ModelFolder:
     @property
     def is_shipped(self) -> bool:
         return not (self.own_path or self.url)
+
+    @property
+    def replaced(self) -> list[ModelConfig]:
+        """The weights that earlier releases shipped under this name."""
+        if not (self.is_shipped and (file := self.path / REPLACED).exists()):
+            return []
+        return [parse_config(line, self.name) for line in file.read_bytes().splitlines()]
 
     @property
     def backbone_to_fetch(self) -> str | None:

@@ -7,7 +7,8 @@ from typing import Any
 
 from popout.errors import PopoutError
 from popout.executors.devices import Device, check_device
-from popout.models.registry import ModelFolder, find_network
+from popout.logs import forward_logs
+from popout.models.registry import ModelFolder
 from popout.ops.net.settings import (
     AdapterConfig,
     AnyArchitecture,
@@ -18,6 +19,7 @@ from popout.ops.net.settings import (
 )
 from popout.storage.location import Url
 from popout.training.net.recipe import PRESETS, Recipe
+from popout.training.parents import find_parent
 from popout.training.recipe import apply_overrides, preset_named
 from popout.training.run import TrainingRun, require_torch
 
@@ -60,7 +62,8 @@ def train_net(
     """
     require_torch()
     check_device(device)
-    parent, teaching = (find_network(name) if name else None for name in (init, teacher))
+    with forward_logs(say, verbose):
+        parent, teaching = (find_parent(name, out) if name else None for name in (init, teacher))
     base = preset_named(PRESETS, preset or ("finetune" if parent else "tuned"))
     settings = _settings(base, recipe, parent, teaching)
     _check_transformers(settings, teaching)

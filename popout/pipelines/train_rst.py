@@ -5,12 +5,13 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from popout.logs import forward_logs
 from popout.models.config import FOREST, GRAPH
-from popout.models.registry import find_network
 from popout.models.rst import RstModel, proposal_network
 from popout.ops.rst.settings import Features, Inference
 from popout.storage.location import Location, Url
 from popout.storage.tables import read_arrays
+from popout.training.parents import find_parent
 from popout.training.recipe import apply_overrides, preset_named
 from popout.training.rst.patches import count_windows, fit_ranges, sample_patches
 from popout.training.rst.recipe import PRESETS
@@ -51,7 +52,8 @@ def train_rst(
     Returns:
         The contents of the model's `model.json`.
     """
-    parent = find_network(network)
+    with forward_logs(say, verbose):
+        parent = find_parent(network, out)
     settings = apply_overrides(recipe, preset_named(PRESETS, preset))
     settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
     features = settings.features

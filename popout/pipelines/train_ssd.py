@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from popout.executors.devices import Device, check_device
+from popout.logs import forward_logs
 from popout.models.config import FUSION, GRAPH, HEAD
-from popout.models.registry import ModelFolder, find_network
+from popout.models.registry import ModelFolder
 from popout.models.ssd import open_trunk, trunk_tokens
 from popout.storage.location import Url
+from popout.training.parents import find_parent
 from popout.training.recipe import apply_overrides, preset_named
 from popout.training.run import TrainingRun, require_torch
 from popout.training.samples import STORED_SIDE
@@ -58,7 +60,8 @@ def train_ssd(
     check_device(device)
     settings = apply_overrides(recipe, preset_named(PRESETS, preset))
     shape, schedule, empty = settings.network, settings.training, settings.training.empty_scenes
-    parent = None if shape.backbone else find_network(network)
+    with forward_logs(say, verbose):
+        parent = None if shape.backbone else find_parent(network, out)
     if parent:
         settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
 

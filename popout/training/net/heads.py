@@ -34,7 +34,7 @@ def fit_heads(
     """Fit the heads, from those of `parent` if it has any, and store their weights."""
     size = start.result["architecture"]["size"]
     views = read_probes(probes, "training", size)
-    inherited = load_heads(parent.graph) if parent else None
+    inherited = load_heads(parent.graph) if parent and parent.config.heads else None
     has_faces = has_labels and (
         bool(inherited and inherited.faces) or _with_face(views).sum() >= _LEAST_FACES
     )

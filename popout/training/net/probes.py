@@ -63,6 +63,7 @@ def store_probes(
     """Probe the network with up to `views` views, and with the first source's validation images.
 
     The fit saw other views of these samples, so its errors here are more like those in use.
+    Pairs that were kept from the fit add views of their own.
     """
 
     def load() -> SaliencyNet:
@@ -72,7 +73,9 @@ def store_probes(
 
     store_int8(folder, load, probe_to_onnx, photos := sources[0])
     validation = {file: photos.folder / file for file in photos.result["validation"]["files"]}
-    turns = itertools.islice(_training_shards(sources), math.ceil(views / SHARD))
+    unseen = [photos.folder / it for it in photos.result.get("unseen", {}).get("files", [])]
+    seen = itertools.islice(_training_shards(sources), math.ceil(views / SHARD))
+    turns = [*unseen * _VIEWS_OF_A_SAMPLE, *seen]
     training = {f"training/{number:08}.parquet": file for number, file in enumerate(turns)}
 
     def make(file: str) -> bytes:

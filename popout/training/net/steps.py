@@ -101,6 +101,8 @@ class NetRun:
         return shape
 
     def start(self, shape: AnyArchitecture) -> Stage:
+        if self.parent and self.parent.config.heads:
+            self.run.network(self.parent)  # They are read after the fit, perhaps in a new release.
         origin, seed = self.parent.config.sha256 if self.parent else None, self.recipe.training.seed
         return self._stages.run("start", store_start, shape, seed, origin, parent=self.parent)
 

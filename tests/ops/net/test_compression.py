@@ -1,12 +1,13 @@
 """Pruning, int8 with scales for each token or fixed ones, and a graph without its trunk."""
 
+import copy
 import functools
 
 import numpy as np
 import pytest
 import torch
 
-from popout.ops.net.backbone import restore_backbone, strip_backbone
+from popout.ops.net.backbone import Factors, restore_backbone, strip_backbone, with_factors
 from popout.ops.net.export import to_onnx, trunk_to_onnx
 from popout.ops.net.pruning import keep_units, prune
 from popout.ops.net.quantising import quantise
@@ -95,3 +96,17 @@ def test_the_published_weights_fill_a_hollow_graph_to_the_bit():
     published = {name: value.numpy() for name, value in network.trunk.state_dict().items()}
     assert len(graph) - len(strip_backbone(graph)) == pytest.approx(2 * 12 * 192**2, abs=100)
     assert restore_backbone(strip_backbone(graph), published.__getitem__) == graph
+
+
+def test_they_fill_one_with_adapters_too():
+    network, _ = fine()
+    published = {name: value.numpy().copy() for name, value in network.trunk.state_dict().items()}
+    rng, name, tuned = np.random.default_rng(0), "blocks.1.mlp.fc1.weight", copy.deepcopy(network)
+    factors = Factors(*(np.float16(rng.normal(0, 0.1, shape)) for shape in ((768, 4), (4, 192))))
+    tuned.trunk.get_parameter(name).data = torch.tensor(factors.added_to(published[name]))
+    plain = quantise(to_onnx(tuned))
+    graph = with_factors(plain, {f"trunk.{name}": factors})
+
+    assert restore_backbone(strip_backbone(graph), published.__getitem__) == graph
+    assert restore_backbone(strip_backbone(plain), published.__getitem__) != plain
+    np.testing.assert_array_equal(maps(graph, IMAGES[:1]), maps(plain, IMAGES[:1]))

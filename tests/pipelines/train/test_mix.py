@@ -16,7 +16,7 @@ from popout.sources.pairs import pair_by_stem
 from popout.training.net.mix import store_mix, store_parts
 from popout.training.net.teacher import store_labelled
 from popout.training.run import TrainingRun
-from popout.training.samples import Split, name_hash, shard_samples, store_samples
+from popout.training.samples import Split, SplitWithUnseen, name_hash, shard_samples, store_samples
 from popout.training.stages import Stages
 from tests.support.photos import encode, iou, photo
 from tests.support.training import draw_set, drawn
@@ -145,3 +145,37 @@ def test_a_face_map_is_learnt_from_a_detector_and_passed_on(
         "## Before that: `fast`",
     ):
         assert words in card
+
+
+def test_unseen_pairs_come_out_of_training_and_leave_validation_as_it_is(disk, without_ray):
+    data = draw_set(disk / "data", 30)
+    pairs = pair_by_stem(data / "images", data / "masks").pairs
+
+    def parts(split):
+        stage = Stages(disk).run("samples", store_samples, pairs, split, 64, data=data)
+        files = {part: it["files"] for part, it in stage.result.items() if part != "problems"}
+        return {part: {name for name, *_ in read(stage, it)} for part, it in files.items()}
+
+    plain, held = parts(Split()), parts(SplitWithUnseen())
+
+    assert held["validation"] == plain["validation"]
+    assert (len(held["unseen"]), held["training"]) == (3, plain["training"] - held["unseen"])
+
+
+@pytest.mark.slow
+def test_a_distilled_network_learns_from_masks_scenes_and_photos_without_masks(
+    disk, own_ray, without_ray
+):
+    data, out = draw_set(disk / "data", 12), disk / "out"
+    (data / "images/lonely.jpg").write(encode(photo()))
+    settings = b"[training]\nepochs = 1\nbatch = 4\ndecoder_rate = 1e-4\ntrunk_rate = 1e-5\n"
+    (disk / "recipe.toml").write(settings + b"[mix]\nscenes = 0.3\n[heads]\nviews = 1\n")
+    options = {"init": "fast", "teacher": "default", "recipe": (disk / "recipe.toml").path}
+
+    description = popout.train_net(data.path, out.path, preset="distilled", **options)
+
+    counts = description["samples"], description["scenes"], description["teacher"]["samples"]
+    assert counts == (9, 3, 1)
+    assert "imitated the maps and features" in (out / "CARD.md").read().decode()
+    image, mask = drawn(99)
+    assert iou(popout.load(out.path).predict(image).mask, mask) > 0.8

@@ -159,6 +159,7 @@ def test_mistakes_are_found_before_any_work(tmp_path):
     data = draw_set(Location.of(tmp_path / "data"), 2).path
     for options, message in (
         ({"teacher": "default"}, "images has none"),
+        ({"preset": "distilled"}, "needs a transformer to distil"),
         ({"teacher": "rst"}, "needs a plain network"),
         ({"faces": tmp_path / "absent.onnx"}, "absent.onnx"),
         ({"faces": tmp_path / "recipe.toml"}, "is not YuNet"),
