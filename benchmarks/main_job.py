@@ -8,6 +8,7 @@ DATA holds DUTS-TE and ECSSD, each with images/ and masks/. DUTS-TR there calibr
 import argparse
 import json
 import random
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from popout.models.card import render_card
 from popout.models.config import CARD, CONFIG
 
 PEERS = Path(__file__).with_name("peers.json")
+ESCALATED = Path(__file__).with_name("escalated.json")
 SCORES = "{max_f_pr:.4f} / {s_measure:.4f} / {mae:.4f}"
 
 
@@ -27,7 +29,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--u2net", type=Path, required=True, help="rembg's u2net.onnx")
-    parser.add_argument("--model", action="append", help="may be repeated [default: default]")
+    parser.add_argument(
+        "--model",
+        action="append",
+        help='may be repeated, and have options: "default --escalate best" [default: default]',
+    )
     parser.add_argument("--sample", type=int, default=200, help="images of each set for U2-Net")
     parser.add_argument(
         "--record", action="store_true", help="put the figures in the models' cards"
@@ -46,8 +52,9 @@ def main() -> None:
             peers[name] = _baselines(name, graph, int8, sample, theirs, masks)
             for number, model in enumerate(models):
                 out, label = Path(scratch, name, str(number)), f"{name}, {Path(model).name}"
-                timed("run", files[0], out / "first", "--model", model)  # It compiles once.
-                timing = timed("run", images, out / "all", "--model", model, watch=True)
+                choice = ["--model", *shlex.split(model)]
+                timed("run", files[0], out / "first", *choice)  # It compiles once.
+                timing = timed("run", images, out / "all", *choice, watch=True)
                 rate = rates[name, model] = len(files) / timing.seconds
                 ratios = (
                     f"{rate / peer['rate']:.1f}x {kind}" for kind, peer in peers[name].items()
@@ -72,8 +79,13 @@ def main() -> None:
         return
     PEERS.write_text(json.dumps(peers["DUTS-TE"], indent=2) + "\n")
     for model in models:
-        folder = registry.find(model)
         rate = rates["DUTS-TE", model]
+        if "--escalate" in model:
+            score = round(test_sets[model]["DUTS-TE"]["s_measure"], 4)
+            point = {model: {"rate": round(rate, 1), "s_measure": score}}
+            ESCALATED.write_text(json.dumps(point, indent=2) + "\n")
+            continue
+        folder = registry.find(model)
         seconds = round(available_cores() / rate, 4)
         speed = {"rate": round(rate, 1), "seconds": seconds, "machine": machine()}
         description = folder.config.document | {"test_sets": test_sets[model], "speed": speed}

@@ -8,7 +8,7 @@ import sys
 
 from matplotlib.figure import Figure
 
-from benchmarks.main_job import PEERS
+from benchmarks.main_job import ESCALATED, PEERS
 from popout.models import registry
 
 PUBLISHED = {"InSPyReNet, Swin-B": 0.931, "TRACER-TE2": 0.891, "U2-Net": 0.861}
@@ -23,10 +23,11 @@ def main(file: str) -> None:
         for name in registry.shipped_names()
         for description in [registry.find(name).config.document]
     }
-    peers = {
-        name: (peer["rate"], peer["s_measure"])
-        for name, peer in json.loads(PEERS.read_text()).items()
-    }
+    escalated, peers = (
+        {name: (it["rate"], it["s_measure"]) for name, it in json.loads(file.read_text()).items()}
+        for file in (ESCALATED, PEERS)
+    )
+    ours |= escalated
     for label, points, style in (("popout", ours, "o"), ("Peers, on a sample", peers, "s")):
         axes.plot(*zip(*points.values(), strict=True), style, label=label)
         for name, point in points.items():

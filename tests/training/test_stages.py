@@ -58,5 +58,5 @@ def test_the_classes_that_name_stored_stages_keep_their_names():
         *("TrainConfig", "MuonConfig", "StepDecayConfig", "Split", "DataProvenance", "Pair"),
         *("Features", "Quotas", "ForestConfig", "Inference"),
         *("ShapeArchitecture", "Search", "Patches", "ShapeTask"),
-        *("Mix", "HeadConfig"),
+        *("Mix", "HeadConfig", "AdapterConfig", "DistillationConfig", "SplitWithUnseen"),
     }
