@@ -2,7 +2,8 @@
 
 python -m benchmarks.evaluation MAPS MASKS
 
-MAPS is the masks/ of a run. PySODMetrics comes with the `dev` extra. Linux only.
+MAPS is the masks/ of a run. It needs the `dev` extra, Linux, and PySODMetrics:
+pip install --no-deps pysodmetrics
 """
 
 import argparse

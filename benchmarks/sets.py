@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import joblib
@@ -14,11 +13,10 @@ from popout.ops.photo import Photo
 from popout.sources.pairs import Pair, pair_by_stem
 from popout.storage.location import Location
 
-Result = TypeVar("Result")
 Samples = Iterator[tuple[Pixels, Grey]]
 
 
-def on_every_core(
+def on_every_core[Result](
     function: Callable[[Samples], Result], folder: Path, most: int | None = None
 ) -> list[Result]:
     """Call `function` once a core, on its share of a folder with images/ and masks/."""

@@ -4,11 +4,8 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from popout.logs import print_line
-
-Item = TypeVar("Item")
 
 _LOG_INTERVAL_S = 10.0
 _QUIET_S = 2.0
@@ -21,7 +18,7 @@ def duration(seconds: float) -> str:
     return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def counted(items: Iterable[Item], what: str, shown: bool = True) -> Iterator[Item]:
+def counted[Item](items: Iterable[Item], what: str, shown: bool = True) -> Iterator[Item]:
     """Yield the items, and show their number once that has taken more than a moment."""
     in_place, due, line = sys.stderr.isatty(), time.monotonic() + _QUIET_S, ""
     try:

@@ -3,13 +3,9 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Generic, TypeVar
-
-Request = TypeVar("Request")
-Answer = TypeVar("Answer")
 
 
-class Batcher(Generic[Request, Answer]):
+class Batcher[Request, Answer]:
     """Whatever arrives during one call of `function` makes the next. Nothing waits for a timer."""
 
     def __init__(self, function: Callable[[Sequence[Request]], Sequence[Answer]]) -> None:

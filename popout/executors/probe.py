@@ -6,7 +6,7 @@ import pickle
 import socket
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from popout.errors import PopoutError
 from popout.executors.nodes import live_nodes, on_cpu_nodes
@@ -16,7 +16,6 @@ from popout.version import __version__
 
 logger = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _FIX_VERSION = "Run the same popout on every node: in the image, or as the job's wheel."
 _LOG_INTERVAL_S = 60.0
@@ -54,7 +53,7 @@ def check_workers(reads: Sequence[Location], writes: Location | None) -> None:
         raise PopoutError(problem)
 
 
-def on_workers(function: Callable[[], Result], asks: list[dict[str, Any]]) -> list[Result]:
+def on_workers[Result](function: Callable[[], Result], asks: list[dict[str, Any]]) -> list[Result]:
     """Call a function once for each of Ray's sets of options, on a worker that has this popout."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy

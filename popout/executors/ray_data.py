@@ -4,12 +4,10 @@ import math
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from popout.executors.nodes import cores_per_worker, live_nodes, may_grow, on_cpu_nodes
 from popout.executors.shards import on_worker, unwrap
-
-Result = TypeVar("Result")
 
 _FILES_PER_S = 30
 """The most shards that the driver hands out, and journal files that it folds, on any cluster."""
@@ -56,7 +54,7 @@ class ActorPool:
         each = seconds / speed / self.requested
         return speed * max(min(each / 32, 15), 0.5, self.min_interval_s, min(each, 10 * wait))
 
-    def map(
+    def map[Result](
         self, start: Callable[[], Callable[[str], Result]], shards: list[str]
     ) -> Iterator[tuple[str, Result]]:
         """Call `start` once in each actor, and what it returns on each shard that the actor gets.

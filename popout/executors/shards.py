@@ -6,7 +6,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from popout.errors import PopoutError
 from popout.executors.nodes import on_cpu_nodes
@@ -16,8 +16,6 @@ from popout.version import __version__
 
 logger = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _LOG_INTERVAL_S = 30.0
 _MAX_RETRIES = 20
@@ -31,7 +29,7 @@ def on_worker(what: str) -> Callable[..., Any]:
     """
     version = __version__
 
-    def run(function: Callable[..., Result], *arguments: Any) -> Result | PopoutError:
+    def run[Result](function: Callable[..., Result], *arguments: Any) -> Result | PopoutError:
         try:
             require_version(version)
             with storage_errors(f"make the {what}"):
@@ -42,13 +40,13 @@ def on_worker(what: str) -> Callable[..., Any]:
     return run
 
 
-def unwrap(outcome: Result | PopoutError) -> Result:
+def unwrap[Result](outcome: Result | PopoutError) -> Result:
     if isinstance(outcome, PopoutError):
         raise outcome
     return outcome
 
 
-def map_shards(
+def map_shards[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], what: str
 ) -> list[Result]:
     """Map a function on Ray Data, a task for each item. Items and results should be small."""
@@ -88,7 +86,7 @@ def store_shards(
     map_shards(lambda file: (folder / file).write(make(file)), missing, what)
 
 
-def map_sharing(
+def map_sharing[Item](
     function: Callable[..., object],
     items: Sequence[Any],
     load: Callable[[Item], object],
@@ -129,7 +127,7 @@ def _max_tasks() -> int | None:
     return int(limit) if math.isfinite(limit) else None
 
 
-def _counted(items: Iterable[Item], total: int, what: str) -> Iterator[Item]:
+def _counted[Item](items: Iterable[Item], total: int, what: str) -> Iterator[Item]:
     """Yield the items, and log the progress now and then."""
     logged = time.monotonic()
     for number, item in enumerate(items, start=1):

@@ -6,11 +6,9 @@ so delete `__pycache__` after changing a function that another file's loops call
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -20,7 +18,7 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function at its first call. Later processes load it from numba's cache."""
     try:
         return cast(Function, numba.njit(function, cache=True, **_OPTIONS))

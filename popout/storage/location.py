@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
@@ -21,8 +21,6 @@ from popout.storage.addresses import ForbiddenAddressError
 from popout.storage.urls import USER_AGENT, is_web, without_query, without_secrets
 
 Url = str | os.PathLike[str]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 REQUESTS = 16
 """How many requests one process keeps in flight."""
@@ -279,7 +277,7 @@ def _out_of_reach(path: str, error: OSError, is_link: bool) -> Iterator[File]:
         raise error
 
 
-def prefetch(
+def prefetch[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     ahead: int = 4 * REQUESTS,

@@ -45,16 +45,8 @@ def encode_arrays(**arrays: Any) -> bytes:
     return file.getvalue()
 
 
-def decode_arrays(data: bytes) -> dict[str, NDArray[Any]]:
-    """Decode a .npz file, on one thread at a time.
-
-    numpy parses its headers with `ast`, whose depth counter the threads of Python 3.11 share.
-    """
-    return dict(np.load(io.BytesIO(data)))
-
-
 def read_arrays(file: Location) -> dict[str, NDArray[Any]]:
-    return decode_arrays(file.read())
+    return dict(np.load(io.BytesIO(file.read())))
 
 
 def array_column(arrays: Iterable[NDArray[Any]]) -> pa.Array:

@@ -3,15 +3,13 @@
 import dataclasses
 import tomllib
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast, get_type_hints
+from typing import Any, cast, get_type_hints
 
 import msgspec
 
 from popout.errors import PopoutError
 from popout.models.registry import ModelFolder
 from popout.storage.location import Location, Url
-
-Settings = TypeVar("Settings")
 
 
 @dataclass(frozen=True)
@@ -29,13 +27,13 @@ class DataProvenance:
         return DataProvenance(self.data, f"{self.terms}; and, from {parent.name}, {inherited}")
 
 
-def preset_named(presets: dict[str, Settings], name: str) -> Settings:
+def preset_named[Settings](presets: dict[str, Settings], name: str) -> Settings:
     if name not in presets:
         raise PopoutError(f'there is no preset "{name}". Choose from: {", ".join(presets)}.')
     return presets[name]
 
 
-def apply_overrides(file: Url | None, recipe: Settings) -> Settings:
+def apply_overrides[Settings](file: Url | None, recipe: Settings) -> Settings:
     """Replace a recipe's settings with those that a TOML file gives."""
     if file is None:
         return recipe

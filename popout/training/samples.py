@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +23,6 @@ from popout.sources.pairs import Pair
 from popout.storage.location import Location
 from popout.storage.tables import encode_table, read_table
 from popout.training.stages import Stage
-
-Item = TypeVar("Item")
 
 STORED_SIDE = 512
 """The longer side of stored samples, for the methods that work at about 300 px."""
@@ -128,7 +126,7 @@ def encode_shard(rows: Iterable[dict[str, Any]]) -> bytes:
     return encode_table(pa.Table.from_pylist(list(rows), _SCHEMA))
 
 
-def store_rows(
+def store_rows[Item](
     folder: Location,
     make: Callable[[Item], list[dict[str, Any]]],
     shards: dict[str, Item],

@@ -7,7 +7,7 @@ import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate
 
 from popout.errors import PopoutError
 from popout.storage.location import File, Location
@@ -15,7 +15,6 @@ from popout.storage.location import File, Location
 logger = logging.getLogger(__name__)
 
 FORMAT = 2
-Arguments = ParamSpec("Arguments")
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Stages:
     accepts_format1: Callable[[Location], bool] = lambda folder: True
     """Tells whether a folder is of these settings. Format 1 left their classes out of its name."""
 
-    def run(
+    def run[**Arguments](
         self,
         name: str,
         function: Callable[Concatenate[Location, Arguments], Any],

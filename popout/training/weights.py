@@ -1,7 +1,6 @@
 """The weights that stages hand on: those to start from, and those of a fit's checkpoint."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import safetensors.torch
 import torch
@@ -12,13 +11,11 @@ from popout.storage.location import Location
 from popout.training.stages import Stage
 from popout.training.trainer import checkpoint_weights, is_muon_checkpoint
 
-Network = TypeVar("Network", bound=torch.nn.Module)
-
 CHECKPOINT = "checkpoint.safetensors"
 _WEIGHTS = "weights.safetensors"
 
 
-def download(make: Callable[[], Network], name: str) -> Network:
+def download[Network: torch.nn.Module](make: Callable[[], Network], name: str) -> Network:
     """Build a network with its pretrained trunk, and name the trunk if that cannot be had."""
     try:
         return make()
@@ -33,7 +30,7 @@ def store_weights(folder: Location, network: torch.nn.Module) -> None:
     (folder / _WEIGHTS).write(safetensors.torch.save(weights))
 
 
-def with_stored_weights(network: Network, start: Stage) -> Network:
+def with_stored_weights[Network: torch.nn.Module](network: Network, start: Stage) -> Network:
     network.load_state_dict(safetensors.torch.load((start.folder / _WEIGHTS).read()))
     return network
 

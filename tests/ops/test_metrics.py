@@ -1,5 +1,4 @@
 import numpy as np
-import py_sod_metrics as reference
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This class will be removed")
 
 
 def reference_scores(pairs):
+    reference = pytest.importorskip("py_sod_metrics")
     kinds = ("Fmeasure", "Smeasure", "Emeasure", "WeightedFmeasure", "MAE")
     meters = [getattr(reference, kind)() for kind in kinds]
     adaptive = reference.FmeasureV2(

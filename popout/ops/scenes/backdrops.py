@@ -16,8 +16,10 @@ _LEAST_MARGIN = 0.1
 def plain(size: Size, rng: Generator, white: bool = False) -> Pixels:
     """Draw a studio's backdrop: flat or unevenly lit, and sometimes with a floor of its own."""
     if white or rng.random() < 0.4:
-        return _lit(np.full(3, min(255, rng.uniform(238, 275))), size, rng.choice([0, 0, 5]), rng)
-    wall, floor = (_lit(_muted(rng), size, rng.choice([0, 8, 25]), rng) for _ in range(2))
+        return _lit(
+            np.full(3, min(255, rng.uniform(238, 275))), size, int(rng.choice([0, 0, 5])), rng
+        )
+    wall, floor = (_lit(_muted(rng), size, int(rng.choice([0, 8, 25])), rng) for _ in range(2))
     if rng.random() < 0.4:
         horizon = round(size[1] * rng.uniform(0.3, 0.85))
         wall[horizon:] = _grainy(floor, rng)[horizon:]

@@ -3,7 +3,7 @@
 import itertools
 import statistics
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -27,9 +27,6 @@ from popout.training.net.task import fitted_network
 from popout.training.samples import name_hash, shard_samples, validation_samples
 from popout.training.scoring import iou
 from popout.training.stages import Stage
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _PART_MEASURES = ("max_f_pr", "s_measure", "mae")
 _COMPARED = 48
@@ -132,6 +129,8 @@ def _score(model: NetModel, shard: Location) -> dict[str, float]:
     return {"images": total.images} | {name: total.scores()[name] for name in _PART_MEASURES}
 
 
-def _on_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def _on_threads[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     threads = min(available_cores(), _MAX_THREADS)
     return prefetch(function, items, threads, threads)

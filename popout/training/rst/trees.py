@@ -12,13 +12,7 @@ from popout.ops.rst.patterns import BYTES
 from popout.ops.rst.settings import ForestConfig
 from popout.ops.rst.tree import Tree, grow_tree
 from popout.storage.location import Location, prefetch
-from popout.storage.tables import (
-    column_array,
-    decode_arrays,
-    encode_arrays,
-    read_arrays,
-    read_table,
-)
+from popout.storage.tables import column_array, encode_arrays, read_arrays, read_table
 from popout.training.rst.patches import RANGES
 from popout.training.stages import Stage
 
@@ -52,7 +46,7 @@ def grow_trees(folder: Location, patches: Stage, config: ForestConfig) -> list[s
 
 
 def store_forest(folder: Location, trees: Stage, ranges: Stage) -> dict[str, int]:
-    files = prefetch(lambda name: (trees.folder / name).read(), trees.result)
-    forest = pack_forest([Tree(**decode_arrays(data)) for data in files])
+    grown = prefetch(lambda name: Tree(**read_arrays(trees.folder / name)), trees.result)
+    forest = pack_forest(list(grown))
     (folder / FOREST).write(encode_arrays(**forest, **read_arrays(ranges.folder / RANGES)))
     return {"leaves": len(forest["leaves"]), "patterns": len(forest["patterns"])}
