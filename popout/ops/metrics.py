@@ -155,8 +155,8 @@ def _s_measure(values: Floats, quadrants: Floats) -> float:
 
 
 def _mean_and_variance(values: Floats, counts: Floats) -> tuple[float, float]:
-    mean = values @ (counts / counts.sum())
-    return mean, (values - mean) ** 2 @ counts / max(counts.sum() - 1, 1)
+    mean = float(values @ (counts / counts.sum()))
+    return mean, float((values - mean) ** 2 @ counts / max(counts.sum() - 1, 1))
 
 
 def _object_score(values: Floats, counts: Floats) -> float:

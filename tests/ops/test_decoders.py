@@ -282,7 +282,9 @@ def test_jpeg_xl():
     assert error(jxl(coded(RGB))) == pytest.approx(0)
     assert error(jxl(coded(GREY), usecontainer=True), GREY) < 0.1
     assert error(jxl(coded(np.dstack([RGB, ALPHA]))), RGB, ALPHA) < 0.1
-    assert error(jxl(coded(LINEAR, 16))) < 0.1, "imagecodecs marks 16 bits as linear"
+    assert error(jxl(coded(RGB, 16))) < 0.1
+    linear = imagecodecs.JPEGXL.TRANSFER_FUNCTION.LINEAR
+    assert error(jxl(coded(LINEAR, 16), transfer=linear)) < 0.1
     assert error(jxl(coded(np.stack([RGB, RGB[::-1]])))) < 0.1, "the first frame"
     assert cause(jxl(coded(RGB))[:9000]) == "truncated"
 

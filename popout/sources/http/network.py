@@ -65,8 +65,8 @@ class NetworkCheck:
         """Ask all at once. Returns None at the first answer, or else each one's failure."""
         requests, failures = [asyncio.ensure_future(self._ask(url)) for url in urls], []
         try:
-            for request in asyncio.as_completed(requests):
-                if (failure := await request) is None:
+            async for request in asyncio.as_completed(requests):
+                if (failure := request.result()) is None:
                     return None
                 failures.append(failure)
         finally:
