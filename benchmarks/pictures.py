@@ -1,15 +1,17 @@
-"""The pictures of docs/rst.md and docs/ssd.md, from the shipped models.
+"""The pictures of the manual's pages, from the shipped models.
 
 python -m benchmarks.pictures docs
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import skimage.data
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
+from pycocotools.coco import COCO
 from skimage.segmentation import mark_boundaries
 
 import popout
@@ -34,9 +36,11 @@ def tiled(shapes: Array, columns: int) -> Array:
     return np.block([list(row) for row in rows])
 
 
-def save(panels: dict[str, Array], file: Path) -> None:
-    figure = Figure(figsize=(12, 5), layout="constrained")
-    for axes, (title, panel) in zip(figure.subplots(2, 4).flat, panels.items(), strict=True):
+def save(panels: dict[str, Array], file: Path, paper: str = "white") -> None:
+    rows = 1 + (len(panels) > 5)
+    figure = Figure(figsize=(12, 2.5 * rows), layout="constrained", facecolor=paper)
+    grid = figure.subplots(rows, len(panels) // rows)
+    for axes, (title, panel) in zip(grid.flat, panels.items(), strict=True):
         axes.imshow(panel, cmap="gray", vmin=0, vmax=1, interpolation="antialiased")
         axes.set_title(title, fontsize=11)
         axes.set_axis_off()
@@ -87,6 +91,42 @@ def ssd(image: Pixels) -> dict[str, Array]:
     }
 
 
+def finished(image: Pixels, scratch: Path) -> dict[str, Array]:
+    Image.fromarray(skimage.data.brick()).save(wall := scratch / "wall.png")
+    panels = {"The photo": image}
+    for title, options in {
+        "--trim": {"trim": True},
+        "--canvas, white": {"canvas": "600x600", "background": "white"},
+        "--background blur": {"background": "blur"},
+        "--canvas, a picture": {"canvas": "600x600", "fill": "70%", "background": str(wall)},
+    }.items():
+        popout.predict(image, cutout=scratch / "cutout.png", model="best", **options)
+        panels[title] = np.asarray(Image.open(scratch / "cutout.png"))
+    return panels
+
+
+def exported(scratch: Path) -> dict[str, Array]:
+    (photos := scratch / "photos").mkdir()
+    samples = skimage.data.astronaut(), skimage.data.coffee(), skimage.data.stereo_motorcycle()[0]
+    for name, pixels in zip(("astronaut", "coffee", "motorcycle"), samples, strict=True):
+        Image.fromarray(pixels).save(photos / f"{name}.png")
+    popout.run(photos, scratch / "out", model="best", progress=False)
+    popout.export(scratch / "out", scratch / "objects.json")
+    coco, panels = COCO(scratch / "objects.json"), {}
+    for number, image in coco.imgs.items():
+        objects = coco.imgToAnns[number]
+        boxes = np.array([it["bbox"] for it in objects])
+        boxes[:, 2:] += boxes[:, :2]
+        pixels = outlined(np.asarray(Image.open(photos / image["file_name"])), boxes)
+        labels = sum(map(coco.annToMask, objects))
+        panels[image["file_name"]] = mark_boundaries(pixels, labels, mode="thick")
+    return panels
+
+
 if __name__ == "__main__":
     for name, draw in (("rst", rst), ("ssd", ssd)):
         save(draw(skimage.data.stereo_motorcycle()[0]), Path(sys.argv[1], f"{name}.jpg"))
+    with tempfile.TemporaryDirectory() as folder:
+        motorcycle = skimage.data.stereo_motorcycle()[0]
+        save(finished(motorcycle, Path(folder)), Path(sys.argv[1], "pictures.jpg"), "gainsboro")
+        save(exported(Path(folder)), Path(sys.argv[1], "datasets.jpg"))

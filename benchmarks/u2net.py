@@ -45,11 +45,14 @@ class U2Net:
         cv2.imwrite(str(folder / f"{image.name}.png"), cv2.resize(levels, pixels.shape[1::-1]))
 
     def write_cutout(self, image: Path, folder: Path) -> None:
+        self.cutout(image).save(folder / f"{image.name}.png")
+
+    def cutout(self, image: Path) -> Image.Image:
         """With Pillow at its defaults, and no matting."""
         photo = ImageOps.exif_transpose(Image.open(image)).convert("RGBA")
         levels = self._levels(np.asarray(photo.convert("RGB").resize(SIDE)))
         mask, clear = Image.fromarray(levels).resize(photo.size), Image.new("RGBA", photo.size)
-        Image.composite(photo, clear, mask).save(folder / f"{image.name}.png")
+        return Image.composite(photo, clear, mask)
 
     def _levels(self, square: Pixels) -> Grey:
         return cv2.normalize(self._run(_scaled(square)), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from popout.models.prediction import Prediction
     from popout.ops.geometry import Box
     from popout.pipelines.evaluate import evaluate
+    from popout.pipelines.export.main import export
     from popout.pipelines.load import load
+    from popout.pipelines.predict import predict
     from popout.pipelines.predictor import Predictor
     from popout.pipelines.report import report
     from popout.pipelines.run.main import run
@@ -36,7 +38,9 @@ __all__ = [
     "Summary",
     "UnreadableImageError",
     "evaluate",
+    "export",
     "load",
+    "predict",
     "report",
     "run",
     "status",
@@ -54,7 +58,9 @@ _MODULES = {
     "Status": "pipelines.status",
     "Summary": "pipelines.run.summary",
     "evaluate": "pipelines.evaluate",
+    "export": "pipelines.export.main",
     "load": "pipelines.load",
+    "predict": "pipelines.predict",
     "report": "pipelines.report",
     "run": "pipelines.run.main",
     "status": "pipelines.status",

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from popout import __version__
-from popout.cli import evaluate, models, results, run, train
+from popout.cli import evaluate, models, predict, results, run, train
 from popout.errors import PopoutError
 
 app = typer.Typer(
@@ -18,8 +18,10 @@ app = typer.Typer(
 )
 app.command()(run.demo)
 app.command()(run.run)
+app.command()(predict.predict)
 app.command()(results.status)
 app.command()(results.report)
+app.command()(results.export)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(train.app, name="train")
 app.command()(models.models)

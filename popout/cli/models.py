@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from popout.cli.tables import print_table
+from popout.errors import PopoutError
 from popout.models import registry
 from popout.models.card import render_card
 
@@ -16,7 +17,9 @@ def models(
 ) -> None:
     """List the shipped models, with their scores, speed and terms."""
     if model:
-        print(render_card(registry.find(model).config.document), end="")
+        if not (description := registry.find(model).config.document):
+            raise PopoutError(f"{model} is not one of popout's models, so it has no card.")
+        print(render_card(description), end="")
         return
     rows, machines = [["name", "DUTS-TE", "ECSSD", "images/s", "MB", "terms"]], set()
     for folder in map(registry.shipped, registry.shipped_names()):

@@ -1,10 +1,10 @@
-"""`popout status` and `popout report`."""
+"""`popout status`, `popout report` and `popout export`."""
 
 import dataclasses
 import json
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import popout
 from popout.logs import one_line
@@ -48,6 +48,30 @@ def report(
 ) -> None:
     """Write one HTML page to look through."""
     print(one_line(popout.report(out, page)))
+
+
+def export(
+    context: Context,
+    out: Out,
+    dest: Annotated[
+        str, Argument(metavar="DEST", help="A new file, or a folder for shards. May be a URL.")
+    ],
+    *,
+    format: Annotated[
+        Literal["coco", "webdataset", "csv"] | None,
+        Option(help="[default: coco for .json, csv for .csv]"),
+    ] = None,
+    where: Annotated[
+        str | None, Option(metavar="SQL", help='Which rows, such as "confidence > 0.9".')
+    ] = None,
+    polygons: Annotated[
+        bool, Option("--polygons", help="In COCO, outlines in place of run lengths.")
+    ] = False,
+    shard_size: Annotated[int, Option(metavar="N", help="The most samples in a shard.")] = 1000,
+    photos: Annotated[bool, Option(help="Put the photos into the shards.")] = True,
+) -> None:
+    """Write the results as COCO, WebDataset shards or CSV."""
+    print(f"{popout.export(**context.params):,} rows exported.")
 
 
 def print_corrections(corrected: int, unusable: list[str]) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Context, Option
 
 import popout
+from popout.cli import options
 from popout.cli.interrupts import prompt_interrupts
 from popout.cli.options import Address, Device, Verbose
 from popout.cli.results import describe_failures, print_corrections
@@ -25,32 +26,30 @@ def run(
     ],
     out: Annotated[str, Argument(metavar="OUT", help="The folder or URL prefix for the results.")],
     *,
-    model: Annotated[
-        str,
-        Option(
-            metavar="NAME|PATH", help="default, fast, best, rst, ssd, ssd-hs, or what `train` made."
-        ),
-    ] = "default",
-    escalate: Annotated[
-        str | None,
-        Option(metavar="NAME|PATH", help="A second model for doubtful images, such as best."),
-    ] = None,
-    below: Annotated[
-        float | None,
-        Option(metavar="CONFIDENCE", help="Under this an image is doubtful. [default: 0.9]"),
-    ] = None,
+    model: options.Model = "default",
+    escalate: options.Escalate = None,
+    below: options.Below = None,
     write: Annotated[
         list[str] | None,
         Option(metavar="KINDS", help="Any of mask,cutout,crop; or none. [default: mask]"),
     ] = None,
-    crop: Annotated[
-        list[str] | None, Option(metavar="W:H", help="Find a crop of this shape. May be repeated.")
-    ] = None,
+    crop: options.Crop = None,
     crop_size: Annotated[
         int | None, Option(metavar="PIXELS", help="The longer side of crop files.")
     ] = None,
-    background: Annotated[
-        str | None, Option(metavar="COLOUR", help="A CSS colour behind cut-outs.")
+    background: options.Background = None,
+    trim: options.Trim = False,
+    canvas: options.Canvas = None,
+    fill: options.Fill = None,
+    size: options.Size = None,
+    format: options.Format = None,
+    quality: options.Quality = None,
+    name: Annotated[
+        str | None, Option(metavar="TEMPLATE", help="The pictures' names, such as '{key}'.")
+    ] = None,
+    credits: options.Credits = False,
+    outputs: Annotated[
+        str | None, Option(metavar="FILE.toml", help="Further renditions, each with its settings.")
     ] = None,
     masks_in_rows: Annotated[
         bool, Option("--masks-in-rows", help="Store masks in Parquet, not as files.")
@@ -76,9 +75,7 @@ def run(
     ] = "auto",
     device: Device = "auto",
     address: Address = None,
-    timeout: Annotated[
-        float, Option(metavar="SECONDS", help="Time for one image, and again for each 20 MP.")
-    ] = 30,
+    timeout: options.Timeout = 30,
     retry_failed: Annotated[
         bool, Option("--retry-failed", help="Try failed inputs again.")
     ] = False,

@@ -32,12 +32,15 @@ class Kind(NamedTuple):
     """Takes the contents of `model.json`, and returns the `CardText`."""
     seconds: float
     """The cost of an image on one core, for a model whose own has not been measured."""
+    patience: float = 0
+    """Seconds that an image gets on top of `--timeout`, for a network of unknown speed."""
 
 
 KINDS = {
     "net": Kind("popout.models.net:open_net", "popout.models.card:net_text", 0.02),
     "rst": Kind("popout.models.rst:open_rst", "popout.models.card:rst_text", 0.12),
     "ssd": Kind("popout.models.ssd:open_ssd", "popout.models.card:ssd_text", 0.12),
+    "onnx": Kind("popout.models.foreign_net:open_foreign", "", 1.0, patience=600),
 }
 
 
@@ -90,7 +93,7 @@ def parse_config(text: bytes, folder: str) -> ModelConfig:
     """Validate the `model.json` of any released format. `folder` is for the error message."""
     try:
         document = json.loads(text)
-        if document["format"] > FORMAT or document["kind"] not in KINDS:
+        if document["format"] > FORMAT or document["kind"] not in KINDS.keys() - {"onnx"}:
             raise PopoutError(f"{folder} was exported by a newer popout. Upgrade popout to use it.")
         if document["format"] == 1:  # It had one file, and so no list of them.
             document |= {"format": 2, "files": {GRAPH: document["sha256"]}}

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import Image
@@ -14,7 +15,7 @@ from popout.ops.arrays import Grey, Pixels
 from popout.ops.geometry import confidence
 from popout.ops.photo import Photo
 
-ImageLike = str | os.PathLike[str] | bytes | Image.Image | Pixels | Photo
+ImageLike = str | os.PathLike[str] | IO[bytes] | bytes | Image.Image | Pixels | Photo
 
 
 class Model(ABC):
@@ -55,7 +56,8 @@ class Model(ABC):
         """Find the salient objects of one image. One that is already cut out needs no model.
 
         Args:
-            image: A path, a file's bytes, a PIL image, or a uint8 array in grey, RGB or RGBA.
+            image: A path, a binary file object, a file's bytes, a PIL image, or a uint8 array in
+                grey, RGB or RGBA.
 
         Raises:
             UnreadableImageError: The file is broken, or too large.
@@ -75,6 +77,8 @@ def as_photo(image: ImageLike) -> Photo:
         if path.stat().st_size > formats.MAX_BYTES:
             raise UnreadableImageError(formats.TOO_MANY_BYTES)
         return Photo(path.read_bytes(), path.name)
+    if hasattr(image, "read"):
+        image = formats.read_within_limit(image)  # type: ignore[arg-type]
     if isinstance(image, bytes | bytearray | memoryview):
         return Photo(bytes(image))
     if isinstance(image, Image.Image):
@@ -82,7 +86,7 @@ def as_photo(image: ImageLike) -> Photo:
         return Photo(image.copy())
     if not isinstance(image, np.ndarray):
         raise TypeError(
-            f"expected a path, bytes, a PIL image or an array, not {type(image).__name__}"
+            f"expected a path, a file, bytes, a PIL image or an array, not {type(image).__name__}"
         )
     if (
         image.dtype != np.uint8

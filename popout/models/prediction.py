@@ -4,17 +4,23 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import cv2
 import numpy as np
 from PIL import Image, ImageColor
 
 from popout.ops.arrays import Grey, Pixels
 from popout.ops.aspect import parse_aspect
+from popout.ops.credits import Credits
+from popout.ops.framing import Frame, blurred, covering, placed, placement, rescaled
 from popout.ops.geometry import Box, Layout
-from popout.ops.icc import colour_in_profile
+from popout.ops.icc import colour_in_profile, in_profile
 from popout.ops.image import resize
 from popout.ops.matting import cut_out, lay_over
 from popout.ops.photo import Photo
 from popout.ops.png import encode_png
+
+_FAINT = 12
+"""Levels of a mask up to this are as good as transparent in its cut-out."""
 
 Refine = Callable[[Photo, Grey], Grey]
 
@@ -84,6 +90,11 @@ class Prediction:
         """(height, width) uint8 levels of people's and animals' faces, if the model maps them."""
         return None if self._faces is None else resize(self._faces, self.width, self.height)
 
+    @property
+    def credits(self) -> Credits:
+        """The photo's credit and copyright fields, by the names of their XMP properties."""
+        return self._photo.credits
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_refine": None}  # A loaded model cannot go to another process.
 
@@ -102,7 +113,10 @@ class Prediction:
             "focal_y": focal_y,
             "area": self.area,
             "confidence": self.confidence,
-            "objects": [box._asdict() for box in self.objects],
+            "objects": [
+                box._asdict() | {"area": area}
+                for box, area in zip(self.objects, self._layout.areas, strict=True)
+            ],
         }
 
     def crop(self, aspect: str) -> Box:
@@ -140,7 +154,7 @@ class Prediction:
         Args:
             background: A CSS colour to put behind them, such as "white".
         """
-        return _image(*self._cutout(background))
+        return _image(*self.composed(Frame(), background))
 
     def cutout_png(self, background: str | None = None) -> bytes:
         """Encode `cutout` as a PNG file, several times as fast as Pillow saves one.
@@ -148,24 +162,58 @@ class Prediction:
         Args:
             background: A CSS colour to put behind the objects, such as "white".
         """
-        return encode_png(*self._cutout(background))
+        return encode_png(*self.composed(Frame(), background))
 
-    def _cutout(self, background: str | None) -> tuple[Pixels, bytes | None]:
-        alpha, own_mask, mask = self._photo.alpha, self._photo.own_mask, self.mask
-        if self._refine and own_mask is None:
-            mask = self._refine(self._photo, mask)
+    def composed(
+        self, frame: Frame, background: str | Photo | None = None, is_blurred: bool = False
+    ) -> tuple[Pixels, bytes | None]:
+        """Make a finished cut-out: its RGBA pixels, and the ICC profile that they are in.
+
+        Args:
+            frame: How it is trimmed, scaled or placed on a canvas.
+            background: A CSS colour or a picture, to put behind the objects.
+            is_blurred: Put the blurred photo there instead.
+        """
+        mask = self._cutout_mask
         pixels, profile = self._photo.colours()
-        if alpha is not None and own_mask is not None and np.array_equal(self.mask, own_mask):
-            rgba = np.dstack([pixels, alpha])
-            rgba[alpha == 0] = 0
-        else:
-            rgba = cut_out(pixels, mask)
-            if alpha is not None:
-                rgba[..., 3] = np.minimum(rgba[..., 3], alpha)
-        if background is not None:
+        if frame.size or frame.canvas:  # Matting costs by the pixel, so the photo is shrunk first.
+            faint = cv2.threshold(mask, _FAINT, 0, cv2.THRESH_TOZERO)[1]
+            if (scale := placement(faint, frame).scale) < 1 and self._photo.alpha is None:
+                width, height = (max(1, round(scale * side)) for side in (self.width, self.height))
+                pixels, mask = (rescaled(layer, (width, height)) for layer in (pixels, mask))
+        rgba = self._matted(pixels, mask)
+        if frame != Frame():
+            where = placement(alpha := np.ascontiguousarray(rgba[..., 3]), frame)
+            rgba = placed(rgba, where)
+            if not frame.canvas:
+                pixels, mask = pixels[where.part.slices], alpha[where.part.slices]
+        size = rgba.shape[1], rgba.shape[0]
+        if is_blurred:
+            lay_over(rgba, blurred(pixels, mask, size))
+        elif isinstance(background, Photo):
+            lay_over(rgba, in_profile(covering(background.preview(max(size)), size), profile))
+        elif background is not None:
             red, green, blue, opacity = ImageColor.getcolor(background, "RGBA")  # type: ignore[misc]
             lay_over(rgba, (*colour_in_profile((red, green, blue), profile), opacity))
         return rgba, profile
+
+    @cached_property
+    def _cutout_mask(self) -> Grey:
+        is_refined = self._refine and self._photo.own_mask is None
+        return self._refine(self._photo, self.mask) if self._refine and is_refined else self.mask
+
+    def _matted(self, pixels: Pixels, mask: Grey) -> Pixels:
+        """Cut the objects out of the photo's pixels, which may be shrunk if it is opaque."""
+        own_mask, alpha = self._photo.own_mask, self._photo.alpha
+        if alpha is None:
+            return cut_out(pixels, mask)
+        if own_mask is not None and np.array_equal(self.mask, own_mask):
+            rgba = np.dstack([pixels, alpha])
+            rgba[alpha == 0] = 0
+            return rgba
+        rgba = cut_out(pixels, mask)
+        rgba[..., 3] = np.minimum(rgba[..., 3], alpha)
+        return rgba
 
 
 def _image(pixels: Pixels, profile: bytes | None) -> Image.Image:

@@ -137,7 +137,9 @@ def shipped(name: str) -> ModelFolder:
 
 
 def find(model: str | os.PathLike[str]) -> ModelFolder:
-    """Find a shipped model by its name, or else the folder at this path or URL."""
+    """Find a shipped model by its name, or else the folder or ONNX file at this path or URL."""
+    if os.fspath(model).lower().endswith(".onnx") and not Path(model).expanduser().is_dir():
+        return _find_foreign(model)
     if "://" in os.fspath(model):
         return _find_url(model)
     path = Path(model).expanduser().resolve()
@@ -152,9 +154,24 @@ def find(model: str | os.PathLike[str]) -> ModelFolder:
     if not is_folder:
         raise PopoutError(
             f'there is no model "{model}". Choose from {", ".join(shipped_names())}, '
-            "or give a folder or URL that `popout train` made."
+            "or give an ONNX file, or a folder or URL that `popout train` made."
         )
     return ModelFolder(path.name, parse_config((path / CONFIG).read_bytes(), str(path)), path)
+
+
+def _find_foreign(model: str | os.PathLike[str]) -> ModelFolder:
+    from popout.models.foreign import describe
+    from popout.storage.location import Location, storage_errors
+
+    file = Location.of(model)
+    with storage_errors(f"read {file}"):
+        if not file.exists():
+            raise PopoutError(f"there is no model at {file}.")
+        if file.name == GRAPH and (file.parent / CONFIG).exists():
+            return find(str(file.parent))
+        if file.is_local:
+            return ModelFolder(file.name, describe(file), Path(file.parent.path))
+        return ModelFolder(file.name, describe(file), url=file.parent)
 
 
 def _find_url(model: str | os.PathLike[str]) -> ModelFolder:

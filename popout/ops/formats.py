@@ -2,7 +2,9 @@
 
 import posixpath
 import re
-from typing import NamedTuple
+from typing import IO, NamedTuple
+
+from popout.errors import UnreadableImageError
 
 MAX_PIXELS = 500_000_000
 MAX_BYTES = 2_000_000_000
@@ -76,6 +78,18 @@ _RAW_SIGNATURE = re.compile(
 )
 _IMAGE_SUFFIXES = _RAW_SUFFIXES.union(_BY_SUFFIX)
 _SIDECAR_SUFFIXES = frozenset({".aae", ".cls", ".json", ".txt", ".xml", ".xmp"})
+
+
+def read_within_limit(file: IO[bytes]) -> bytes:
+    """Read a file or a pipe to its end, unless it is longer than any image may be."""
+    parts = [file.read(2**24)]
+    while parts[-1]:
+        if sum(map(len, parts)) > MAX_BYTES:
+            raise UnreadableImageError(TOO_MANY_BYTES)
+        parts.append(file.read(2**24))
+    if isinstance(parts[0], str):
+        raise TypeError("the file must be opened in binary mode")
+    return b"".join(parts)
 
 
 def suffix(name: str) -> str:

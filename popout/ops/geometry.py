@@ -59,6 +59,8 @@ class Layout:
             self._tighten(mask, *stats[index, :4].tolist()) for index in kept
         ]
         """A box for each object, largest first. Specks are not objects."""
+        self.areas: list[float] = (areas[kept] / grid.size).tolist()
+        """The share of the image that each object takes."""
         self.area = float(areas.sum() / grid.size)
         """The share of the image that is salient."""
         self.focal_point: tuple[float, float] | None = None

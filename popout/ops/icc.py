@@ -45,13 +45,19 @@ def deep_to_srgb(values: Array, profile: bytes) -> Array:
 
 def colour_in_profile(colour: tuple[int, int, int], profile: bytes | None) -> tuple[int, ...]:
     """Convert an sRGB colour to the numbers that look the same under this profile."""
-    swatch = Image.new("RGB", (1, 1), colour)
-    if profile:
-        with suppress(ImageCms.PyCMSError):
-            ImageCms.profileToProfile(
-                swatch, ImageCms.createProfile("sRGB"), io.BytesIO(profile), inPlace=True
-            )
-    return tuple(swatch.tobytes())
+    return tuple(in_profile(np.array([[colour]], np.uint8), profile).tobytes())
+
+
+def in_profile(pixels: Array, profile: bytes | None) -> Array:
+    """Convert a picture's sRGB pixels in the same way."""
+    if not profile:
+        return pixels
+    image = Image.fromarray(pixels)
+    with suppress(ImageCms.PyCMSError):
+        ImageCms.profileToProfile(
+            image, ImageCms.createProfile("sRGB"), io.BytesIO(profile), inPlace=True
+        )
+    return np.asarray(image)
 
 
 @lru_cache(maxsize=16)

@@ -55,12 +55,22 @@ def cut_out(pixels: Pixels, mask: Grey) -> NDArray[np.uint8]:
     return result
 
 
-def lay_over(rgba: NDArray[np.uint8], colour: tuple[int, ...]) -> None:
-    """Put an RGBA colour behind a cut-out, in place."""
+def lay_over(rgba: NDArray[np.uint8], behind: tuple[int, ...] | Pixels) -> None:
+    """Put an RGBA colour, or an RGB picture of the same size, behind a cut-out, in place."""
     for top in range(0, len(rgba), _TILE):
         strip = Image.fromarray(rgba[top : top + _TILE])
-        backdrop = Image.new("RGBA", strip.size, colour)
+        if isinstance(behind, tuple):
+            backdrop = Image.new("RGBA", strip.size, behind)
+        else:
+            backdrop = Image.fromarray(behind[top : top + _TILE]).convert("RGBA")
         rgba[top : top + _TILE] = np.asarray(Image.alpha_composite(backdrop, strip))
+
+
+def on_white(rgba: Pixels) -> Pixels:
+    """Flatten RGBA to RGB, for a format without transparency."""
+    if cv2.extractChannel(rgba, 3).min() < 255:
+        lay_over(rgba := rgba.copy(), (255,) * 4)
+    return cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
 
 
 def _working_copy(layer: Pixels) -> Pixels:

@@ -7,6 +7,7 @@ from PIL import Image
 
 from popout.ops import icc
 from popout.ops.arrays import Grey, Pixels
+from popout.ops.credits import Credits, read_credits
 from popout.ops.decoders.base import Decoder, named_failures
 from popout.ops.decoders.registry import open_image
 from popout.ops.raster import SIDEWAYS, strips, upright
@@ -76,6 +77,10 @@ class Photo:
     def own_mask(self) -> Grey | None:
         """All that is opaque, if the picture is already cut out."""
         return None if self.alpha is None else own_mask(self.alpha, self.preview)
+
+    @cached_property
+    def credits(self) -> Credits:
+        return read_credits(self._source)
 
     def colours(self) -> tuple[Pixels, bytes | None]:
         """Decode RGB at full size, and give the ICC profile that it is in. None means sRGB."""

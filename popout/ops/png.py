@@ -15,8 +15,10 @@ _STRIP = 2**18
 """Bytes filtered at a time, which then are still in the cache when they are compressed."""
 
 
-def encode_png(pixels: NDArray[np.uint8], profile: bytes | None = None) -> bytes:
-    """Encode grey, RGB or RGBA in eight bits, with its ICC profile if it has one."""
+def encode_png(
+    pixels: NDArray[np.uint8], profile: bytes | None = None, xmp: bytes | None = None
+) -> bytes:
+    """Encode grey, RGB or RGBA in eight bits, with its ICC profile and XMP if it has any."""
     height, width = pixels.shape[:2]
     rows = pixels.reshape(height, -1)
     colour_type = _COLOUR_TYPES[rows.shape[1] // width]
@@ -26,6 +28,8 @@ def encode_png(pixels: NDArray[np.uint8], profile: bytes | None = None) -> bytes
     ]
     if profile:
         parts += _chunk(b"iCCP", b"ICC Profile\0\0" + isal_zlib.compress(profile))
+    if xmp:
+        parts += _chunk(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + xmp)
     compressor, above = isal_zlib.compressobj(1), np.zeros_like(rows[0])
     step = min(height, 1 + _STRIP // rows.shape[1])
     filtered = np.full((step, 1 + rows.shape[1]), _UP, np.uint8)
@@ -42,7 +46,7 @@ def encode_png(pixels: NDArray[np.uint8], profile: bytes | None = None) -> bytes
 def is_own_png(data: bytes) -> bool:
     """Tell whether a file has the form that `encode_png` gives, which no editor's has.
 
-    That is no metadata but a profile, ISA-L's header, and the filter Up even on the first row.
+    That is no metadata but a profile and XMP, ISA-L's header, and the filter Up on every row.
     """
     chunks, start = [], len(_SIGNATURE)
     while start + 12 <= len(data):
@@ -50,9 +54,9 @@ def is_own_png(data: bytes) -> bool:
         chunks.append((kind, memoryview(data)[start + 8 : start + 8 + length]))
         start += 12 + length
     kinds = b"".join(kind for kind, _ in chunks)
-    if start != len(data) or not re.fullmatch(b"IHDR(iCCP)?(IDAT)+IEND", kinds):
+    if start != len(data) or not re.fullmatch(b"IHDR(iCCP)?(iTXt)?(IDAT)+IEND", kinds):
         return False
-    stream = b"".join(content for kind, content in chunks[:5] if kind == b"IDAT")
+    stream = b"".join(content for kind, content in chunks[:6] if kind == b"IDAT")
     try:
         width, _, depth, colour_type = struct.unpack_from(">2I2B", chunks[0][1])
         rows = isal_zlib.decompressobj().decompress(stream, _STRIP)

@@ -5,10 +5,11 @@ import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from popout.ops.png import is_own_png
+from popout.outputs.style import Settings
 
 if TYPE_CHECKING:
     from popout.models.prediction import Prediction
@@ -18,7 +19,7 @@ Row = dict[str, Any]
 # Steps that leave the folder, what exFAT or some other storage cannot hold, and folders that
 # would take the name of a neighbour's file.
 _UNSAFE = re.compile(
-    r'(^|/)\.{0,2}(/|$)|[\x00-\x1f\x7f\\<>:"|?*]|[. ]/|\.(png|jpg)/|^_/', re.IGNORECASE
+    r'(^|/)\.{0,2}(/|$)|[\x00-\x1f\x7f\\<>:"|?*]|[. ]/|\.(png|jpg|webp|avif)/|^_/', re.IGNORECASE
 )
 
 
@@ -28,8 +29,8 @@ class OutputOptions:
 
     write: frozenset[str]
     aspects: tuple[str, ...] = ()
-    crop_size: int | None = None
-    background: str | None = None
+    settings: Settings = field(default_factory=Settings)
+    renditions: dict[str, Settings] = field(default_factory=dict)
     masks_in_rows: bool = False
 
 
@@ -63,6 +64,20 @@ class Output(ABC):
     def name(self) -> str:
         return f"{self.kind} {self.label}".strip()
 
+    @property
+    def own_folder(self) -> str:
+        return f"{self.folder}/{self.label.replace(':', 'x')}".rstrip("/")
+
+    @property
+    def has_template(self) -> bool:
+        """Whether the user says what its files are called."""
+        return False
+
+    @property
+    def pixels(self) -> int:
+        """The most pixels that its picture has, if that does not follow from the photo's size."""
+        return 0
+
     @classmethod
     def requested(cls, options: OutputOptions) -> list[Self]:
         """List the outputs of this kind that the options ask for."""
@@ -86,13 +101,14 @@ class Output(ABC):
         """Tell whether a file of which there is no checksum came from this kind's encoder."""
         return is_own_png(data)
 
-    def file_names(self, path: str, suffix: str, hashed: bool = False) -> Iterator[str]:
+    def file_names(
+        self, path: str, suffix: str, hashed: bool = False, key: str | None = None
+    ) -> Iterator[str]:
         """Yield the names in OUT that the input's file may take, the most readable first.
 
         None leaves the output's folder. `hashed` leaves out the one that spells the path.
         """
-        folder = f"{self.folder}/{self.label.replace(':', 'x')}".rstrip("/")
-        encoded = path.encode()
+        folder, encoded = self.own_folder, path.encode()
         too_long = len(encoded) > 800 or max(map(len, encoded.split(b"/"))) > 250
         if not (hashed or too_long or _UNSAFE.search(path)):
             yield f"{folder}/{path}{suffix}"

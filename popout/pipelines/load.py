@@ -13,7 +13,7 @@ def load(model: str | os.PathLike[str] = "default", *, device: Device = "cpu") -
     """Load a model that is ready to predict.
 
     Args:
-        model: A shipped model's name, or a folder or URL that `popout train` made.
+        model: A shipped model's name, a folder or URL that `popout train` made, or an ONNX file.
         device: "cpu", "cuda", or "auto" to take a usable GPU if one is there.
     """
     folder = registry.find(model)

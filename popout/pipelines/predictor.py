@@ -10,11 +10,13 @@ import pyarrow as pa
 from popout.errors import PopoutError, UnreadableImageError
 from popout.executors.devices import Device, uses_local_gpu
 from popout.models import registry
+from popout.models.escalation import Escalation, in_use
 from popout.outputs.base import Row
 from popout.outputs.registry import requested_outputs
+from popout.outputs.style import Settings
 from popout.processor.pool import ProcessorPool, Request
 from popout.sources.base import printable
-from popout.sources.columns import Columns
+from popout.sources.columns import BYTES_NAMES, PATH_NAMES, Columns
 from popout.sources.http.options import DownloadOptions
 from popout.sources.manifest import ManifestSource
 from popout.sources.reader import Reader
@@ -25,7 +27,7 @@ from popout.store.schema import FAILED, OK, RESULTS
 _USUAL_COLUMNS = ("image", "bytes", "path")
 _ADDED = (
     *("status", "error", "width", "height", "mask_png", "x0", "y0", "x1", "y1"),
-    *("focal_x", "focal_y", "area", "confidence", "objects", "crops"),
+    *("focal_x", "focal_y", "area", "confidence", "objects", "crops", "model", "weights"),
 )
 
 
@@ -36,10 +38,17 @@ class Predictor:
     and one that cannot be read, or that crashes or hangs the decoder, gets the status `failed`.
 
     Args:
-        model: A shipped model's name, or a folder or URL that `popout train` made.
+        model: A shipped model's name, a folder or URL that `popout train` made, or an ONNX file.
         column: The column of RGB arrays, files' bytes, paths or URLs. By default the first of
-            `image`, `bytes` and `path`.
+            `image`, `bytes` and `path`, or else one of the names that a run knows.
         crop: Shapes to find a crop of, such as "16:9".
+        write: "cutout", "crop" or both, for columns with those files' bytes.
+        outputs: A TOML file of further renditions, each of which gets such a column.
+        prefix: Goes before the name of each added column, so that it replaces none of yours.
+        escalate: A second model, such as "best", for the images that the first doubts.
+        below: The confidence under which an image goes on. By default 0.9.
+        settings: Any of `popout.run`'s `background`, `trim`, `canvas`, `fill`, `size`,
+            `crop_size`, `format`, `quality` and `credits`.
         device: "cpu", "cuda", or "auto" to take a usable GPU if one is there.
         workers: How many cores to use. Give Ray the same number as `num_cpus`.
         timeout: Seconds for one image, and as many again for each 20 megapixels.
@@ -52,16 +61,25 @@ class Predictor:
         column: str | None = None,
         crop: str | Iterable[str] = (),
         *,
+        write: str | Iterable[str] = "mask",
+        outputs: str | os.PathLike[str] | None = None,
+        prefix: str = "",
+        escalate: str | os.PathLike[str] | None = None,
+        below: float | None = None,
         device: Device = "cpu",
         workers: int = 1,
         timeout: float = 30,
         user_agent: str | None = None,
+        **settings: Any,
     ) -> None:
         if workers < 1 or timeout <= 0:
             raise PopoutError("workers and timeout must be above zero.")
-        self._column, folder = column, registry.find(model)
-        self._outputs = requested_outputs("none", crop, masks_in_rows=True)
-        self._pool = ProcessorPool(folder, workers, uses_local_gpu(device, folder), timeout)
+        self._column, self._prefix, folder = column, prefix, registry.find(model)
+        style = Settings(**settings, name=None)
+        self._outputs = requested_outputs(write, crop, style, outputs, masks_in_rows=True)
+        escalation = Escalation.requested(folder, escalate, below)
+        gpu = all(uses_local_gpu(device, it) for it in in_use(folder, escalation).values())
+        self._pool = ProcessorPool(folder, workers, gpu, timeout, escalation)
         weakref.finalize(self, self._pool.close)
         self._pool.start_first()
         self._source = ManifestSource(Location.of("."), Columns())
@@ -75,20 +93,28 @@ class Predictor:
         Args:
             batch: Columns by name, as Ray Data passes them.
         """
-        names = [self._column] if self._column else _USUAL_COLUMNS
-        column = next((name for name in names if name in batch), None)
-        if column is None:
-            raise PopoutError(
-                f"the batch has no column {' or '.join(names)}. It has: {', '.join(batch)}."
-            )
-        threads = 2 * self._pool.size
+        column, threads = self._find_column(list(batch)), 2 * self._pool.size
         rows = list(prefetch(self._row, batch[column], threads, threads))
         # Arrow arrays keep their types through a batch in which every value is null.
         added = {
             name: pa.array([row.get(name) for row in rows], RESULTS.field(name).type)
             for name in _ADDED
         }
-        return {**batch, **added}
+        for name in (name for name, output in self._outputs.items() if output.folder):
+            files = pa.array([row.get(name) for row in rows], pa.large_binary())
+            added[name.replace(" ", "_").replace(":", "x")] = files
+        return {**batch, **{self._prefix + name: values for name, values in added.items()}}
+
+    def _find_column(self, names: list[str]) -> str:
+        wanted = [self._column] if self._column else _USUAL_COLUMNS
+        if found := next((name for name in wanted if name in names), None):
+            return found
+        for usual in (BYTES_NAMES, PATH_NAMES):
+            if found := Columns(self._column).image_among(names, usual, "the batch"):
+                return found
+        raise PopoutError(
+            f"the batch has no column {' or '.join(wanted)}. It has: {', '.join(names)}."
+        )
 
     def _row(self, image: Any) -> Row:
         name = ""
@@ -98,7 +124,8 @@ class Predictor:
             if isinstance(image, str | os.PathLike):
                 name, image = self._read(os.fspath(image))
             request = Request(b"" if image is None else image, name, self._outputs)
-            return self._pool(request).row | {"status": OK}
+            row, files = self._pool(request)
+            return row | {name: file.data for name, file in files.items()} | {"status": OK}
         except UnreadableImageError as error:
             return {"status": FAILED, "error": printable(str(error))}
 

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import os
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -18,10 +17,7 @@ from popout.executors.cores import available_cores
 from popout.executors.sandbox import SandboxPool
 from popout.outputs.base import Row
 from popout.pipelines.status import survey
-from popout.sources.base import Input
-from popout.sources.columns import Columns
-from popout.sources.reader import Reader
-from popout.sources.registry import open_source
+from popout.sources.stored import input_of, open_reader
 from popout.storage.location import Location, Url, prefetch, storage_errors
 from popout.store.folder import REPORT, OutputFolder
 from popout.store.report_page import write_page
@@ -72,8 +68,7 @@ def report(out: Url, page: Url | None = None) -> str:
     folder, picks = OutputFolder(Location.of(out)), _Selection()
     state, record = survey(folder, picks.add)
     rows = {row["path"]: row for row in picks.sample + picks.least_confident}
-    columns = Columns(record.settings.column)
-    pictures = _pictures(list(rows.values()), folder, record.source, columns)
+    pictures = _pictures(list(rows.values()), folder, record.source, record.settings.column)
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("popout.pipelines"),
@@ -95,26 +90,18 @@ def report(out: Url, page: Url | None = None) -> str:
 
 
 def _pictures(
-    rows: list[Row], folder: OutputFolder, source: str, columns: Columns
+    rows: list[Row], folder: OutputFolder, source: str, column: str | None
 ) -> dict[str, dict[str, str | None]]:
     """Encode each row's photo and mask as data URLs. What can no longer be read is left out."""
     rows = sorted(rows, key=lambda row: (row["origin"], row["origin_offset"] or 0))
     reader = None
     with contextlib.suppress(PopoutError), storage_errors("read the source"):
-        place = Location.of(source)
-        reader = Reader(open_source(place, place.details(), columns))
+        reader = open_reader(source, column)
     setup = "popout.processor.thumbnail:thumbnailer", (_THUMBNAIL, _TIMEOUT_S)
     sandboxes = SandboxPool(min(available_cores(), 4), *setup)
 
     def photo(row: Row) -> bytes | None:
-        item = Input(
-            row["path"],
-            row["input_size"],
-            row["input_version"],
-            os.fsencode(row["origin"]),
-            row["origin_offset"],
-        )
-        return reader.read(item) if reader else None
+        return reader.read(input_of(row)) if reader else None
 
     def mask(row: Row) -> bytes | None:
         return row["mask_png"] or ((folder.root / row["mask"]).read() if row["mask"] else None)

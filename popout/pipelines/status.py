@@ -9,7 +9,6 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from popout.errors import PopoutError
 from popout.storage.location import Location, Url, storage_errors
 from popout.store.folder import OutputFolder, RunRecord
 from popout.store.lease import is_held
@@ -61,10 +60,7 @@ def survey(
 ) -> tuple[Status, RunRecord]:
     """Compute the status, and pass each bucket of rows to `visit` on the way."""
     with storage_errors(f"read {folder.root}"):
-        if (record := folder.record()) is None:
-            raise PopoutError(
-                f"{folder.root} holds no run. Give the OUT of a `popout run SOURCE OUT`."
-            )
+        record = folder.required_record()
         running, counts, models = is_held(folder.leases), RowCounts(), Counter[str]()
         without_object, recent, last = 0, 0, 0.0
         for rows in folder.journal.rows():

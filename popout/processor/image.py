@@ -7,6 +7,7 @@ from popout.backends.base import Backend, Network
 from popout.backends.registry import open_backend
 from popout.errors import UnreadableImageError, UnusableMaskError
 from popout.executors.sandbox import call_parent
+from popout.models.config import KINDS
 from popout.models.escalation import Escalation, in_use
 from popout.models.model import as_photo
 from popout.models.prediction import Prediction
@@ -43,7 +44,10 @@ class ImageProcessor:
         self._models = {weights: it.open(backend) for weights, it in self._folders.items()}
         for loaded in self._models.values():
             loaded.warm_up()  # Here it counts against no image's deadline.
-        self._first, self._escalation, self._timeout = model.config.sha256, escalation, timeout
+        self._first, self._escalation = model.config.sha256, escalation
+        self._timeout = timeout + max(
+            KINDS[it.config.kind].patience for it in self._folders.values()
+        )
 
     def __call__(self, request: Request) -> Result:
         image = request.image
@@ -52,7 +56,8 @@ class ImageProcessor:
         except (TypeError, ValueError) as error:
             raise UnreadableImageError(f"not a readable image: {error}") from error
         needs_pixels = any(output.needs_pixels for output in request.outputs.values())
-        with within_limits(request.size or photo, self._timeout, needs_pixels):
+        canvas = max((output.pixels for output in request.outputs.values()), default=0)
+        with within_limits(request.size or photo, self._timeout, needs_pixels, canvas):
             row: Row = {"crops": []}
             if request.mask is None:
                 found, weights = self._predict(photo, request.weights)

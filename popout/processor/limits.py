@@ -13,6 +13,7 @@ from popout.ops.photo import Photo
 
 _MASK_BYTES, _PICTURE_BYTES = 2, 11
 """For each pixel: of a mask, and of all that a cut-out holds at once."""
+_CANVAS_BYTES = 16
 _ALPHA_BYTES = 4
 """More for a format that may have transparency."""
 
@@ -34,14 +35,17 @@ def _pixels(photo: Photo | tuple[int, int]) -> int:
 
 @contextmanager
 def within_limits(
-    photo: Photo | tuple[int, int], timeout: float, needs_pixels: bool
+    photo: Photo | tuple[int, int], timeout: float, needs_pixels: bool, canvas: int = 0
 ) -> Iterator[None]:
-    """Wait for the memory that a photo needs, and then start its clock."""
-    needed = memory_needed(photo, needs_pixels)
+    """Wait for the memory that a photo needs, and then start its clock.
+
+    `canvas` counts the pixels of the largest picture whose size does not follow the photo's.
+    """
+    needed = memory_needed(photo, needs_pixels) + _CANVAS_BYTES * canvas
     set_deadline(0)
     try:
         with reserved(needed):
-            set_deadline(timeout * (1 + _pixels(photo) / 20e6))
+            set_deadline(timeout * (1 + (_pixels(photo) + canvas) / 20e6))
             yield
     except (MemoryError, cv2.error) as error:
         if isinstance(error, cv2.error) and error.code != cv2.Error.StsNoMem:

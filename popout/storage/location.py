@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
@@ -169,6 +169,31 @@ class Location:
             partial.remove()
             raise
         return version
+
+    @contextlib.contextmanager
+    def streamed(self) -> Iterator[IO[bytes]]:
+        """Open a file to be written piece by piece. It appears whole, or not at all."""
+        if not self._is_s3:
+            self.fs.makedirs(self.parent.path, exist_ok=True)
+        if self.is_local:
+            partial = self.parent / f".{uuid.uuid4().hex}.partial"
+            try:
+                with open(partial.path, "wb") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(partial.path, self.path)
+            finally:
+                partial.remove()
+            return
+        upload = self.fs.open(self.path, "wb", autocommit=False)
+        try:
+            with upload:
+                yield upload
+        except BaseException:
+            upload.discard()
+            raise
+        upload.commit()
 
     def write_json(self, value: Any, scratch: "Location | None" = None) -> None:
         self.write(json.dumps(value, indent=2).encode() + b"\n", scratch)

@@ -58,6 +58,7 @@ class Catalog:
         }
         self._db = duckdb.connect(config=settings)
         self._db.execute("SET enable_progress_bar = false")
+        self._db.execute("CREATE MACRO fold(path) AS lower(upper(nfc_normalize(path)))")
         self.inputs = self.skipped = self.buckets = 0
 
     def close(self) -> None:

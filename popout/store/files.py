@@ -88,12 +88,17 @@ class RowFiles:
         self.files[Mask.kind] = StoredFile(Mask.kind, name, None, checksum(found[0]), *found[1:])
         return found[0]
 
-    def write(self, path: str, output: Output, content: EncodedFile) -> None:
-        """Store an output under the first of its names that holds nothing of the user's."""
+    def write(
+        self, path: str, key: str | None, output: Output, content: EncodedFile, renames: bool
+    ) -> None:
+        """Store an output under the first of its names that holds nothing of the user's.
+
+        The name that its file has comes first, unless it `renames`.
+        """
         self.read(output.name)
         old, digest = self.files.get(output.name), checksum(content.data)
-        names = output.file_names(path, content.suffix, self._shares_name)
-        if old and old.name.endswith(content.suffix):
+        names = output.file_names(path, content.suffix, self._shares_name, key)
+        if old and old.name.endswith(content.suffix) and not renames:
             names = itertools.chain([old.name], names)
         for attempt, name in enumerate(names):
             if old and name == old.name:
@@ -139,7 +144,7 @@ class RowFiles:
         return self._strays.exist or self._folder.root.is_local
 
     def _is_free(self, name: str, output: Output, content: bytes) -> bool:
-        if not self._may_exist or not (found := self._load(name)):
+        if not (self._may_exist or output.has_template) or not (found := self._load(name)):
             return True
         may_be_own = self._strays.may_be_own or not self._strays.exist
         return found[0] == content or (may_be_own and output.has_own_form(found[0]))

@@ -82,6 +82,11 @@ class OutputFolder:
     def indexes(self) -> Location:
         return self.root / STATE / "indexes"
 
+    @property
+    def backdrops(self) -> Location:
+        """Pictures that go behind cut-outs, by checksum. A later run may have to use one again."""
+        return self.root / STATE / "backdrops"
+
     def record(self) -> RunRecord | None:
         """Read `run.json`, or its copy if it is lost. None means that no run has begun here."""
         for file in (self.root / RECORD, self.root / STATE / RECORD):
@@ -89,6 +94,13 @@ class OutputFolder:
                 if data := file.read():
                     return _parse_record(data, file)
         return None
+
+    def required_record(self) -> RunRecord:
+        if (record := self.record()) is None:
+            raise PopoutError(
+                f"{self.root} holds no run. Give the OUT of a `popout run SOURCE OUT`."
+            )
+        return record
 
     def store(self, record: RunRecord) -> None:
         for folder in (self.root, self.root / STATE):

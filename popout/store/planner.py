@@ -56,20 +56,22 @@ WITH suspect AS (
         coalesce(lost, false) AS is_lost,
         coalesce(touched, false) OR (ok AND files IS NULL) AS is_touched,
         is_lost OR is_touched OR coalesce(replacing, false) AS files_changed,
-        coalesce(list_contains($lacking, products), false) AS lacks,
+        coalesce(listed.key IS DISTINCT FROM stored.key AND contains(products, '{{key}}'), false)
+            AS is_renamed,
+        coalesce(list_contains($lacking, products), false) OR is_renamed AS lacks,
         coalesce(ok AND confidence < $below::DOUBLE AND weights != $second_weights
             AND corrected IS NOT true, false) AS is_doubtful,
         NOT out_of_reach AND (NOT unchanged OR (ok AND (files_changed OR lacks OR is_doubtful))
             OR coalesce(status = '{SKIPPED}' AND NOT needs_sniffing, false)
             OR ($retry_failed AND status = '{FAILED}')) AS is_task,
-        NOT (ok AND unchanged) OR is_lost OR is_doubtful
+        NOT (ok AND unchanged) OR is_lost OR is_doubtful OR is_renamed
             OR coalesce(list_contains($lacking_pictures, products), false) AS expects_photo,
         -- Files are replaced before their rows, so the row first says that they may be.
         coalesce(is_task AND files > 0 AND NOT is_touched AND unusable IS NULL
             AND (NOT (ok AND unchanged) OR is_lost OR is_doubtful
                 OR list_contains($outdated, products)),
             false) AS will_replace,
-        unchanged AND ($moved OR listed.key IS DISTINCT FROM stored.key
+        unchanged AND NOT is_renamed AND ($moved OR listed.key IS DISTINCT FROM stored.key
             OR "offset" IS DISTINCT FROM origin_offset) AS relabel,
         if(expects_photo OR lacks,
            if(is_doubtful, $second_seconds, $model_seconds)
@@ -197,7 +199,6 @@ def _shortfalls(catalog: Catalog, wanted: Outputs) -> dict[str, list[str]]:
 def _gather_tasks(catalog: Catalog, journal: Journal, spill: Spill) -> None:
     """Join each task to its whole row, a bucket at a time: rows may hold masks."""
     catalog.execute(f"""
-        CREATE MACRO fold(path) AS lower(upper(nfc_normalize(path)));
         CREATE TABLE shared_names AS {_SHARED_NAMES};
         CREATE TABLE work AS
         SELECT listed.*, compared.* EXCLUDE position,

@@ -89,21 +89,23 @@ def remove_vanished(catalog: Catalog, folder: OutputFolder) -> None:
 def remove_all(catalog: Catalog, folder: OutputFolder, unfinished: Outputs) -> None:
     """Remove every row, and the files of `unfinished` that a run stored without their rows."""
 
-    def own_strays(path: str) -> list[str]:
+    def own_strays(task: Row) -> list[str]:
         return [
             name
             for output in unfinished.values()
             for suffix in (output.suffixes if output.folder else ())
-            for name in itertools.islice(output.file_names(path, suffix), 2)
+            for name in itertools.islice(
+                output.file_names(task["path"], suffix, key=task["key"]), 2
+            )
             if (folder.root / name).exists() and output.has_own_form((folder.root / name).read())
         ]
 
-    catalog.add("begun", 0, ROWS.empty_table(), "path")
+    catalog.add("begun", 0, ROWS.empty_table(), "path, key")
     for shard in folder.shards.files():
         with contextlib.suppress(DamagedFileError):
-            catalog.add("begun", 1, read_table(folder.shards / shard.path, ["path"]))
-    for batch in catalog.batches("SELECT path FROM begun ANTI JOIN stored USING (path)"):
-        strays = prefetch(own_strays, batch["path"].to_pylist())
+            catalog.add("begun", 1, read_table(folder.shards / shard.path, ["path", "key"]))
+    for batch in catalog.batches("SELECT begun.* FROM begun ANTI JOIN stored USING (path)"):
+        strays = prefetch(own_strays, batch.to_pylist())
         folder.root.remove_files(itertools.chain.from_iterable(strays))
     _release(catalog, folder, "FROM stored")
 

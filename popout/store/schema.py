@@ -31,7 +31,7 @@ RESULTS = pa.schema(
         **{column.name: column.type for column in _OUTPUTS if not column.type.num_fields},
         **_CORNERS,
         **dict.fromkeys(("focal_x", "focal_y", "area", "confidence"), pa.float32()),
-        "objects": _list_of(_CORNERS),
+        "objects": _list_of(_CORNERS | {"area": pa.float32()}),
         **{column.name: column.type for column in _OUTPUTS if column.type.num_fields},
         "model": pa.string(),
         "weights": pa.string(),

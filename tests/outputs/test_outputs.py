@@ -11,6 +11,7 @@ from popout.errors import PopoutError
 from popout.ops.image import encode_jpeg
 from popout.ops.png import encode_png
 from popout.outputs.registry import output_named, requested_outputs
+from popout.outputs.style import Settings
 from tests.support.photos import encode, photo
 from tests.support.profiles import SWAPPED
 
@@ -59,15 +60,8 @@ def test_a_folder_never_takes_the_name_of_a_neighbours_mask(path):
     ],
 )
 def test_options_that_cannot_be_met_are_refused(options, message):
-    defaults = {
-        "write": "mask",
-        "crop": (),
-        "crop_size": None,
-        "background": None,
-        "masks_in_rows": False,
-    }
     with pytest.raises(PopoutError, match=message):
-        requested_outputs(**defaults | options)
+        requested_outputs(options.pop("write", "mask"), (), Settings(**options))
 
 
 @pytest.mark.parametrize("profile", [None, SWAPPED])

@@ -51,8 +51,8 @@ def test_paths_and_a_missing_column(tmp_path):
         {"file": [str(tmp_path / "a.png"), str(tmp_path / "b.png")]}
     )
     assert added["error"].to_pylist() == [None, "missing"]
-    with pytest.raises(popout.PopoutError, match="It has: file"):
-        popout.Predictor()({"file": []})
+    with pytest.raises(popout.PopoutError, match="It has: notes"):
+        popout.Predictor()({"notes": []})
 
 
 def test_whatever_cannot_be_read_is_a_failed_row(tmp_path, web, monkeypatch):
@@ -78,3 +78,21 @@ def test_it_gives_the_row_and_the_mask_that_a_run_does(disk):
     added = popout.Predictor(crop="1:1")({"path": [(disk / "in/0000.jpg").path]})
     del added["path"]
     assert {name: column[0].as_py() for name, column in added.items()}.items() <= row.items()
+
+
+def test_it_makes_a_runs_files_and_leaves_the_users_columns(disk):
+    source, out = fill(disk / "in", 1), disk / "out"
+    (disk / "outputs.toml").write(b"[thumb]\nsize = 50\nformat = 'webp'")
+    options = {"crop": "3:1", "canvas": "80x80", "outputs": (disk / "outputs.toml").path}
+    run(source, out, write="cutout,crop", **options)
+    batch = {"Image URL": [(source / "0000.jpg").path, ""], "width": [1, 2]}
+
+    added = popout.Predictor(write="cutout,crop", prefix="sod_", **options)(batch)
+
+    assert (added["width"], added["sod_width"].to_pylist()) == ([1, 2], [320, None])
+    for column, name in (
+        ("cutout", "cutouts/0000.jpg.png"),
+        ("crop_3x1", "crops/3x1/0000.jpg.jpg"),
+        ("rendition_thumb", "renditions/thumb/0000.jpg.webp"),
+    ):
+        assert added[f"sod_{column}"].to_pylist() == [(out / name).read(), None]

@@ -76,6 +76,17 @@ def test_the_examples_of_a_manifest_and_of_scoring(home, web):
     assert os.path.exists("curves.png")
 
 
+def test_the_examples_of_pictures_datasets_and_one_photo(home):
+    (home / "products.csv").write(b"path,key\ncat.jpg,A-007\n")
+    (home / "outputs.toml").write(blocks(ROOT / "docs/pictures.md", "toml")[0].encode())
+    for page in ("pictures", "datasets", "predict"):
+        for words in commands(ROOT / f"docs/{page}.md"):
+            assert command(*words).returncode == 0
+    exec(blocks(ROOT / "docs/predict.md", "python")[0], {})
+    made = "out/cutouts/A-007.jpg", "out/renditions/shop/A-007.jpg", "objects.json", "cat.webp"
+    assert all(map(os.path.exists, made))
+
+
 @pytest.mark.slow
 def test_the_python_page(home, monkeypatch):
     """Training takes minutes, and has tests of its own. Here its calls must only bind."""

@@ -77,14 +77,17 @@ def fill(folder, count):
     return folder
 
 
-def results(out):
-    """The rows by path, after checking that no path has two and that every named file is whole."""
+def results(out, whole=True):
+    """The rows by path, after checking that no path has two and that every named file is whole.
+
+    Unless it is `whole`, a cut-out may have any size.
+    """
     folder = out / "results"
     table = pq.read_table(folder.path, filesystem=folder.fs).to_pylist()
     rows = {row["path"]: row for row in table}
     assert len(rows) == len(table)
     for row in table:
-        for name in filter(None, [row["mask"], row["cutout"]]):
+        for name in filter(None, [row["mask"], whole and row["cutout"]]):
             assert decode((out / name).read()).copy().size == (row["width"], row["height"])
         for crop in row["crops"] or []:
             if crop["file"]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
@@ -16,7 +17,10 @@ from popout.executors.shards import map_shards
 from popout.logs import forward_logs, print_line
 from popout.models import registry
 from popout.models.escalation import Escalation, in_use
-from popout.outputs.registry import output_named, requested_outputs, variants
+from popout.ops import formats
+from popout.outputs.picture import Picture
+from popout.outputs.registry import Outputs, output_named, requested_outputs, variants
+from popout.outputs.style import Settings as PictureSettings
 from popout.pipelines.run import resume
 from popout.pipelines.run.compute import Compute, Engine, check_paths
 from popout.pipelines.run.summary import Summary, no_images, summarise
@@ -31,12 +35,13 @@ from popout.storage.urls import USER_AGENT, without_secrets
 from popout.store import removal
 from popout.store.catalog import Catalog
 from popout.store.files import Strays
-from popout.store.folder import FORMAT, REPORT, OutputFolder, PastRun, RunRecord, Settings
+from popout.store.folder import FORMAT, REPORT, STATE, OutputFolder, PastRun, RunRecord, Settings
 from popout.store.lease import Lease
 from popout.store.naming import name_repeats
 from popout.store.planner import TASKS, build_plan, health_probes
 from popout.store.report_page import remove_page
 from popout.store.spill import Spill
+from popout.store.templates import check_names_are_free, check_templates
 from popout.version import __version__
 
 logger = logging.getLogger(__name__)
@@ -53,6 +58,15 @@ def run(
     crop: str | Iterable[str] = (),
     crop_size: int | None = None,
     background: str | None = None,
+    trim: bool = False,
+    canvas: str | None = None,
+    fill: str | float | None = None,
+    size: int | None = None,
+    format: str | None = None,
+    quality: int | None = None,
+    name: str | None = None,
+    credits: bool = False,
+    outputs: Url | None = None,
     masks_in_rows: bool = False,
     column: str | None = None,
     key_column: str | None = None,
@@ -80,14 +94,23 @@ def run(
     Args:
         source: A file, folder, URL prefix, glob, archive or manifest.
         out: The folder or URL prefix for the results.
-        model: A shipped model's name, or a folder or URL that `popout train` made.
+        model: A shipped model's name, a folder or URL that `popout train` made, or an ONNX file.
         escalate: A second model, such as "best", for the images that the first doubts. Finished
             rows go on to it too.
         below: The confidence under which an image goes on. By default 0.9.
         write: The files to write: any of "mask", "cutout" and "crop", or "none".
         crop: Shapes to find a crop of, such as "16:9".
         crop_size: The longer side of crop files, in pixels.
-        background: A CSS colour behind cut-outs.
+        background: Behind cut-outs: a CSS colour, "blur", or a picture's file.
+        trim: Crop cut-outs' transparent margins.
+        canvas: Centre cut-outs on a canvas of this size, such as "2000x2000".
+        fill: The share of the canvas that the subject takes. By default "85%".
+        size: The longer side of cut-outs, in pixels.
+        format: Of cut-outs and crops: "png", "jpg", "webp" or "avif".
+        quality: From 1 to 100, for a format other than PNG.
+        name: A template for the names of cut-outs and crops, with {key}, {stem} or {path}.
+        credits: Carry each photo's credit and copyright fields over to them.
+        outputs: A TOML file of further renditions, each a table of these settings.
         masks_in_rows: Store masks in the column `mask_png`, in place of files.
         column: A table's column of paths, URLs or image bytes. Later runs remember it.
         key_column: A column to carry into `key`. Later runs remember it.
@@ -116,7 +139,10 @@ def run(
     began, started = time.monotonic(), _now()
     if timeout <= 0:
         raise PopoutError("--timeout must be above zero.")
-    outputs = requested_outputs(write, crop, crop_size, background, masks_in_rows)
+    style = PictureSettings(
+        background, trim, canvas, fill, size, None, crop_size, format, quality, name, credits
+    )
+    wanted = requested_outputs(write, crop, style, outputs, masks_in_rows)
     downloads = DownloadOptions(timeout, user_agent or USER_AGENT, host_requests)
     chosen, folder = registry.find(model), OutputFolder(Location.of(out))
     escalation = Escalation.requested(chosen, escalate, below)
@@ -136,6 +162,7 @@ def run(
         with storage_errors(f"read {place}"):
             inputs = open_source(place, details, columns)
         compute.connect(stack)
+        _check_not_a_picture(inputs, folder)
         folder.prepare(inputs)
         lease = stack.enter_context(Lease(folder.leases, str(folder.root)))
         earlier = folder.record()
@@ -159,15 +186,18 @@ def run(
         number = resume.next_number(earlier, catalog)
         own_strays = resume.may_have_left_files(earlier, catalog)
         name_repeats(catalog)
+        check_templates(catalog, wanted)
         vanished = _remove(catalog, folder, inputs, downloads, earlier, prune, force, overwrite)
         folder.tidy()
         catalog.load_files(folder.files())
+        check_names_are_free(catalog, wanted)
+        _store_backdrops(folder, wanted)
         spill, seconds = stack.enter_context(Spill(TASKS)), chosen.config.seconds
         plan = build_plan(
             catalog,
             folder.journal,
             spill,
-            outputs,
+            wanted,
             seconds,
             retry_failed=retry_failed,
             moved=moved,
@@ -183,7 +213,7 @@ def run(
             model=chosen.name,
             weights=chosen.config.sha256,
             settings=Settings(
-                variants(outputs), columns.image, columns.key, columns.name, columns.member
+                variants(wanted), columns.image, columns.key, columns.name, columns.member
             ),
             run=number,
             started=started,
@@ -201,7 +231,7 @@ def run(
                 inputs,
                 folder,
                 chosen,
-                outputs,
+                wanted,
                 record.run,
                 timeout,
                 probes,
@@ -226,6 +256,22 @@ def run(
         folder.store(replace(record, finished=_now()))
     escalated = counts.weights[escalation.weights] if escalation else 0
     return summarise(counts, inputs, folder, catalog.skipped, vanished, escalated, seconds)
+
+
+def _check_not_a_picture(source: Source, folder: OutputFolder) -> None:
+    """Refuse to make a folder with a picture's name for one photo."""
+    is_photo = source.file and formats.by_suffix(source.file.path)
+    if is_photo and formats.by_suffix(folder.root.name) and not (folder.root / STATE).exists():
+        raise PopoutError(
+            "OUT is a folder. For one photo and one picture, use\n"
+            + shlex.join(["popout", "predict", str(source), "--cutout", str(folder.root)])
+        )
+
+
+def _store_backdrops(folder: OutputFolder, outputs: Outputs) -> None:
+    for output in outputs.values():
+        if isinstance(output, Picture) and output.backdrop and output.style.picture:
+            (folder.backdrops / output.style.picture).write(output.backdrop, folder.journal.scratch)
 
 
 def _list(

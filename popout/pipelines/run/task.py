@@ -3,16 +3,17 @@
 import json
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from popout.errors import UnreadableImageError, UnusableMaskError
+from popout.errors import PopoutError, UnreadableImageError, UnusableMaskError
 from popout.logs import one_line
 from popout.models.escalation import Escalation, in_use
 from popout.models.registry import ModelFolder
-from popout.outputs.base import Row
+from popout.outputs.base import Output, Row
 from popout.outputs.mask import Mask, MaskInRow
+from popout.outputs.picture import Picture
 from popout.outputs.registry import Outputs, parse_outputs, variants
 from popout.processor.pool import ProcessorPool, Request
 from popout.sources.base import Input, Source, printable
@@ -49,6 +50,18 @@ class Job:
     def models(self) -> dict[str, ModelFolder]:
         """By their weights."""
         return in_use(self.model, self.escalation)
+
+    def with_backdrop(self, output: Output) -> Output:
+        """Give an output that only an earlier run asked for the picture that goes behind it."""
+        if not (isinstance(output, Picture) and output.style.picture) or output.backdrop:
+            return output
+        try:
+            return replace(output, backdrop=(self.folder.backdrops / output.style.picture).read())
+        except FileNotFoundError as error:
+            raise PopoutError(
+                f"{self.folder.backdrops} has lost the background of {output.own_folder}/. "
+                "Run again with the options that made those files."
+            ) from error
 
     @property
     def has_downloads(self) -> bool:
@@ -173,6 +186,8 @@ class Task:
         made = parse_outputs(self._old["products"]) | ({_MASK: Mask()} if self._edit else {})
         made = {name: it for name, it in made.items() if name in self.files.files or not it.folder}
         wanted, kept = made | self._job.outputs, made if self._is_current(mask) else {}
+        if self.item.key != self._old["key"]:
+            kept = {name: it for name, it in kept.items() if not it.has_template}
         return wanted, {name: it for name, it in wanted.items() if kept.get(name) != it}
 
     def _needs_photo(self, mask: bytes | None) -> bool:
@@ -198,7 +213,11 @@ class Task:
         if not (is_current or corrected):
             mask = None
         # Values in the row are cheap to make again, so only files are kept.
-        outputs = {name: it for name, it in wanted.items() if name in lacking or not it.folder}
+        outputs = {
+            name: self._job.with_backdrop(it)
+            for name, it in wanted.items()
+            if name in lacking or not it.folder
+        }
         size = None if photo is not None else (old["width"], old["height"])
         confidence = None if corrected else old["confidence"]
         weights = old["weights"] if is_current else self._second_weights()
@@ -208,8 +227,10 @@ class Task:
 
         if self.set_aside:
             files.set_aside(_MASK)
+        before = parse_outputs(old["products"]) if files.recorded else {}
         for name, content in contents.items():
-            files.write(self.item.path, outputs[name], content)
+            renames = outputs[name].has_template or before.get(name, Mask()).has_template
+            files.write(self.item.path, self.item.key, outputs[name], content, renames)
         row = self._stamp(row, status=OK, corrected=corrected)
         if mask is not None and old["status"] == OK:
             row |= {"model": old["model"], "weights": old["weights"]}

@@ -1,0 +1,112 @@
+"""Placing a cut-out: trimmed, scaled or on a canvas, and over a backdrop."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from popout.ops.arrays import Grey, Pixels
+from popout.ops.geometry import SALIENT, Box
+from popout.ops.image import resize
+
+type Size = tuple[int, int]
+
+_CUT_OFF = 0.03
+"""The share of a subject's side that must lie along the photo's edge, for it to be cut off."""
+_BLUR_SIDE = 192
+
+
+class Frame(NamedTuple):
+    """What is wanted of a cut-out's frame. With the defaults, it is the photo's."""
+
+    trim: bool = False
+    size: int | None = None
+    """The longer side to scale to."""
+    canvas: Size | None = None
+    fill: float = 0.85
+    """The share of the canvas's width or height that the subject takes."""
+
+
+class Placement(NamedTuple):
+    part: Box
+    """What is kept of the cut-out."""
+    place: Box
+    """Where that goes in the picture."""
+    size: Size
+    """Of the picture."""
+
+    @property
+    def scale(self) -> float:
+        return (self.place.x1 - self.place.x0) / (self.part.x1 - self.part.x0)
+
+
+def placement(alpha: Grey, frame: Frame) -> Placement:
+    """Frame all that is not wholly transparent. Without any such pixel, that is the whole photo."""
+    whole = Box(0, 0, *alpha.shape[::-1])
+    x, y, width, height = cv2.boundingRect(alpha) if frame.trim or frame.canvas else (0, 0, 0, 0)
+    part = Box(x, y, x + width, y + height) if width else whole
+    sides = np.subtract(part[2:], part[:2])
+    if not frame.canvas:
+        size = _scaled(sides, frame.size / sides.max() if frame.size else 1)
+        return Placement(part, Box(0, 0, *size), size)
+    edges = [[alpha[:, 0], alpha[:, -1]], [alpha[0], alpha[-1]]]
+    touching = np.array([[np.count_nonzero(it >= SALIENT) for it in axis] for axis in edges])
+    is_cut = touching > _CUT_OFF * sides[::-1, None]
+    fits = np.divide(frame.canvas, sides)
+    # A subject that is cut off on opposite sides spans the canvas, as far as the rest of it fits.
+    scale = fits.min() * (1 if is_cut.all(1).any() else frame.fill)
+    size = _scaled(sides, scale)
+    shares = np.where(is_cut[:, 1], 1, np.where(is_cut[:, 0], 0, 0.5))
+    left, top = (np.subtract(frame.canvas, size) * shares).astype(int).tolist()
+    return Placement(part, Box(left, top, left + size[0], top + size[1]), frame.canvas)
+
+
+def _scaled(sides: np.ndarray, scale: float) -> Size:
+    width, height = np.maximum(1, (sides * scale).round()).astype(int).tolist()
+    return width, height
+
+
+def rescaled(pixels: Pixels, size: Size) -> Pixels:
+    """Resize a picture that is to be looked at: sharply, and without aliasing."""
+    if (ratio := pixels.shape[1] / size[0]) >= 2:
+        # OpenCV averages whole blocks many times faster than it does fractions of them.
+        step = int(ratio)
+        if min(pixels.shape[:2]) < 100 * step:
+            return resize(pixels, *size)
+        pixels = cv2.resize(pixels, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+        ratio /= step
+    if pixels.shape[1::-1] == size:
+        return pixels
+    return cv2.resize(
+        pixels, size, interpolation=cv2.INTER_LINEAR if ratio > 1.2 else cv2.INTER_CUBIC
+    )
+
+
+def placed(rgba: Pixels, where: Placement) -> Pixels:
+    """Make the picture of a placement, as RGBA."""
+    subject, place = rgba[where.part.slices], where.place
+    if (size := (place.x1 - place.x0, place.y1 - place.y0)) != subject.shape[1::-1]:
+        # Premultiplied, or else the black of transparent pixels would darken the edge.
+        scaled = rescaled(cv2.cvtColor(subject, cv2.COLOR_RGBA2mRGBA), size)
+        subject = cv2.cvtColor(scaled, cv2.COLOR_mRGBA2RGBA)
+    margins = place.y0, where.size[1] - place.y1, place.x0, where.size[0] - place.x1
+    return cv2.copyMakeBorder(subject, *margins, cv2.BORDER_CONSTANT, value=(0, 0, 0, 0))
+
+
+def covering(picture: Pixels, size: Size) -> Pixels:
+    """Scale a picture to cover a size, and keep its middle."""
+    sides = np.array(picture.shape[1::-1])
+    width, height = _scaled(np.array(size), (sides / size).min())
+    left, top = (sides - (width, height)) // 2
+    return rescaled(picture[top : top + height, left : left + width], size)
+
+
+def blurred(pixels: Pixels, alpha: Grey, size: Size) -> Pixels:
+    """Blur a photo's background to cover a size. The subject is left out, and so has no halo."""
+    small = _scaled(np.array(size), _BLUR_SIDE / max(size))
+    weights = (covering(alpha, small)[..., None] < 8) + np.float32(1e-5)
+    layers = np.dstack([covering(pixels, small) * weights, weights])
+    near, far = (cv2.GaussianBlur(layers, (0, 0), sigma) for sigma in (3, 20))
+    total = near + 0.02 * far
+    colours = (total[..., :3] / total[..., 3:]).round().clip(0, 255).astype(np.uint8)
+    return cv2.resize(colours, size, interpolation=cv2.INTER_CUBIC)

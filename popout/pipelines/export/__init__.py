@@ -1,0 +1,1 @@
+"""`popout export`: the course of an export, and a file for each format."""

@@ -1,0 +1,21 @@
+"""Reading the photos of stored rows again."""
+
+import os
+from typing import Any
+
+from popout.sources.base import Input
+from popout.sources.columns import Columns
+from popout.sources.reader import Reader
+from popout.sources.registry import open_source
+from popout.storage.location import Location
+
+
+def open_reader(source: str, column: str | None) -> Reader:
+    """Open the SOURCE that a run recorded."""
+    place = Location.of(source)
+    return Reader(open_source(place, place.details(), Columns(column)))
+
+
+def input_of(row: dict[str, Any]) -> Input:
+    origin = os.fsencode(row["origin"])
+    return Input(row["path"], row["input_size"], row["input_version"], origin, row["origin_offset"])
