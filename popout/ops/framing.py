@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from popout.ops.arrays import Grey, Pixels
+from popout.ops.arrays import Array, Grey, Pixels
 from popout.ops.geometry import SALIENT, Box
 from popout.ops.image import resize
 
@@ -13,6 +13,8 @@ type Size = tuple[int, int]
 
 _CUT_OFF = 0.03
 """The share of a subject's side that must lie along the photo's edge, for it to be cut off."""
+_SOLID = 63
+"""Opacity above this counts for a subject's size and place on a canvas."""
 _BLUR_SIDE = 192
 
 
@@ -43,25 +45,39 @@ class Placement(NamedTuple):
 def placement(alpha: Grey, frame: Frame) -> Placement:
     """Frame all that is not wholly transparent. Without any such pixel, that is the whole photo."""
     whole = Box(0, 0, *alpha.shape[::-1])
-    x, y, width, height = cv2.boundingRect(alpha) if frame.trim or frame.canvas else (0, 0, 0, 0)
-    part = Box(x, y, x + width, y + height) if width else whole
-    sides = np.subtract(part[2:], part[:2])
-    if not frame.canvas:
-        size = _scaled(sides, frame.size / sides.max() if frame.size else 1)
-        return Placement(part, Box(0, 0, *size), size)
+    shown = (_extent(alpha) or whole) if frame.trim or frame.canvas else whole
+    if frame.canvas:
+        return _on_canvas(alpha, shown, np.array(frame.canvas), frame.fill)
+    sides = np.subtract(shown[2:], shown[:2])
+    size = _scaled(sides, frame.size / sides.max() if frame.size else 1)
+    return Placement(shown, Box(0, 0, *size), size)
+
+
+def _on_canvas(alpha: Grey, shown: Box, canvas: Array, fill: float) -> Placement:
+    """Centre what is solid. A faint haze far from it would make it small, and push it aside."""
+    solid = _extent(cv2.threshold(alpha, _SOLID, 0, cv2.THRESH_TOZERO)[1]) or shown
+    sides = np.subtract(solid[2:], solid[:2])
     edges = [[alpha[:, 0], alpha[:, -1]], [alpha[0], alpha[-1]]]
     touching = np.array([[np.count_nonzero(it >= SALIENT) for it in axis] for axis in edges])
     is_cut = touching > _CUT_OFF * sides[::-1, None]
-    fits = np.divide(frame.canvas, sides)
     # A subject that is cut off on opposite sides spans the canvas, as far as the rest of it fits.
-    scale = fits.min() * (1 if is_cut.all(1).any() else frame.fill)
-    size = _scaled(sides, scale)
+    scale = (canvas / sides).min() * (1 if is_cut.all(1).any() else fill)
     shares = np.where(is_cut[:, 1], 1, np.where(is_cut[:, 0], 0, 0.5))
-    left, top = (np.subtract(frame.canvas, size) * shares).astype(int).tolist()
-    return Placement(part, Box(left, top, left + size[0], top + size[1]), frame.canvas)
+    origin = (canvas - scale * sides) * shares - scale * np.array(solid[:2])
+    start = np.maximum(shown[:2], np.ceil(-origin / scale - 1e-6))
+    end = np.minimum(shown[2:], np.floor((canvas - origin) / scale + 1e-6))
+    first = np.minimum((origin + scale * start).round(), canvas - 1)
+    last = np.maximum((origin + scale * end).round(), first + 1)
+    part, place = (Box(*np.r_[it].astype(int).tolist()) for it in ((start, end), (first, last)))
+    return Placement(part, place, _scaled(canvas, 1))
 
 
-def _scaled(sides: np.ndarray, scale: float) -> Size:
+def _extent(alpha: Grey) -> Box | None:
+    x, y, width, height = cv2.boundingRect(alpha)
+    return Box(x, y, x + width, y + height) if width else None
+
+
+def _scaled(sides: Array, scale: float) -> Size:
     width, height = np.maximum(1, (sides * scale).round()).astype(int).tolist()
     return width, height
 

@@ -35,6 +35,21 @@ def test_a_subject_that_only_touches_the_edge_is_centred():
     assert placement(alpha, Frame(canvas=(100, 100), fill=0.5)).place == (25, 30, 75, 70)
 
 
+def test_a_haze_moves_nothing_and_stays_as_far_as_the_canvas_goes():
+    alpha = np.maximum(painted((50, 20, 90, 40), (200, 100)), np.uint8(20))
+    where = placement(alpha, Frame(canvas=(100, 100), fill=0.8))
+    assert where == ((45, 5, 95, 55), (0, 0, 100, 100), (100, 100))
+
+
+@given(st.tuples(*[st.integers(0, 30)] * 4), st.tuples(*[st.integers(1, 90)] * 2), st.booleans())
+def test_any_subject_lands_whole_on_any_canvas(corners, canvas, is_hazy):
+    (x, y, width, height), rgba = corners, np.full((33, 47, 4), 9 * is_hazy, np.uint8)
+    rgba[y : y + height + 1, x : x + width + 1] = 255
+    where = placement(rgba[..., 3].copy(), Frame(canvas=canvas, fill=1))
+    assert placed(rgba, where).shape == (*canvas[::-1], 4)
+    assert np.count_nonzero(rgba[where.part.slices] == 255) == np.count_nonzero(rgba == 255)
+
+
 @given(st.lists(st.tuples(st.integers(0, 59), st.integers(0, 39), st.integers(1, 255)), max_size=4))
 def test_trimming_removes_only_and_all_transparent_margins(dots):
     rgba = np.zeros((40, 60, 4), np.uint8)
