@@ -25,6 +25,8 @@ os.environ |= {
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_MAX_ATTEMPTS": "2",
     "HF_HUB_OFFLINE": "1",
+    # Two tests share the cores, and torch's idle threads would spin on them.
+    "OMP_WAIT_POLICY": "PASSIVE",
 }
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

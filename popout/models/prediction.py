@@ -11,6 +11,7 @@ from PIL import Image, ImageColor
 from popout.ops.arrays import Grey, Pixels
 from popout.ops.aspect import parse_aspect
 from popout.ops.credits import Credits
+from popout.ops.cropping import Crop, find_crop, find_faces
 from popout.ops.framing import Frame, blurred, covering, placed, placement, rescaled
 from popout.ops.geometry import Box, Layout
 from popout.ops.icc import colour_in_profile, in_profile
@@ -43,8 +44,9 @@ class Prediction:
         mask: Its saliency, at its own size.
         confidence: The mask's expected IoU.
         is_exact: The mask has no noise, so it is kept even if all its parts are tiny.
-        faces: A map of the faces, at any size.
+        face_map: A map of the faces, at any size.
         refine: Improves the mask for a cut-out.
+        faces: Their boxes, if those were stored and there is no map.
     """
 
     def __init__(
@@ -53,10 +55,11 @@ class Prediction:
         mask: Grey,
         confidence: float,
         is_exact: bool = False,
-        faces: Grey | None = None,
+        face_map: Grey | None = None,
         refine: Refine | None = None,
+        faces: list[Box] | None = None,
     ) -> None:
-        self._photo, self._faces, self._refine = photo, faces, refine
+        self._photo, self._faces, self._refine = photo, face_map, refine
         self._layout = Layout(mask)
         if is_exact and not self._layout.objects:
             self._layout = Layout(mask, speck=0)
@@ -66,7 +69,12 @@ class Prediction:
         self.objects: list[Box] = self._layout.objects
         """A box for each object, largest first."""
         self.box: Box | None = self._layout.box
+        self.faces: list[Box] | None = faces if face_map is None else find_faces(face_map, mask)
+        """A box for each face, the main one first. None if the model does not map them."""
         self.focal_point: tuple[float, float] | None = self._layout.focal_point
+        if self.faces and self.objects:
+            x0, y0, x1, y1 = self.faces[0]
+            self.focal_point = (x0 + x1) / 2, (y0 + y1) / 2
         self.area: float = self._layout.area if self.objects else 0.0
         self.confidence = confidence
         """From 0 to 1. Masks with a low value are the ones to check."""
@@ -83,7 +91,7 @@ class Prediction:
         mask = resize(maps.saliency, *photo.size)
         if photo.alpha is not None:
             mask = np.minimum(mask, photo.alpha)
-        return cls(photo, mask, maps.confidence, faces=maps.faces, refine=refine)
+        return cls(photo, mask, maps.confidence, face_map=maps.faces, refine=refine)
 
     @cached_property
     def face_map(self) -> Grey | None:
@@ -113,6 +121,7 @@ class Prediction:
             "focal_y": focal_y,
             "area": self.area,
             "confidence": self.confidence,
+            "faces": self.faces and [box._asdict() for box in self.faces],
             "objects": [
                 box._asdict() | {"area": area}
                 for box, area in zip(self.objects, self._layout.areas, strict=True)
@@ -120,14 +129,20 @@ class Prediction:
         }
 
     def crop(self, aspect: str) -> Box:
-        """Find the largest window of a shape that keeps the most of the subject.
+        """Find the largest window of a shape that keeps the main face, and the most of the subject.
 
         Args:
             aspect: Width to height, such as "16:9".
         """
-        # An empty scene is cropped in the centre, whatever faint saliency it had.
-        layout = self._layout if self.objects else Layout(self.mask)
-        return layout.crop(parse_aspect(aspect)[1])
+        return self.judged_crop(aspect).window
+
+    def judged_crop(self, aspect: str) -> Crop:
+        """Find that `window`, with the share of the subject that is `kept`, and if it `cuts_face`.
+
+        Args:
+            aspect: Width to height, such as "16:9".
+        """
+        return find_crop(self._layout, self.faces, parse_aspect(aspect)[1])
 
     def cropped(self, aspect: str, size: int | None = None) -> Image.Image:
         """Cut the picture inside `crop(aspect)` out of the photo.

@@ -1,12 +1,11 @@
-"""Objects, focal points and crop windows, from a mask."""
+"""Objects, their centre of mass and confidence, from a mask."""
 
-from fractions import Fraction
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from popout.ops.arrays import Array, Floats, Grey
+from popout.ops.arrays import Array, Grey
 
 SALIENT = 128
 """The lowest level that belongs to an object."""
@@ -14,8 +13,6 @@ _GRID = 512
 """Larger masks are sampled at this size: they are enlarged maps, and hold no finer detail."""
 _SPECK_OF_IMAGE = 0.0005
 _SPECK_OF_LARGEST = 0.03
-_HEADROOM = 0.02
-"""Space left above a subject that is too tall for its crop, as a share of the crop's height."""
 
 
 class Box(NamedTuple):
@@ -44,7 +41,8 @@ class Layout:
         self.height, self.width = mask.shape
         grid = cv2.resize(mask, (min(self.width, _GRID), min(self.height, _GRID)))
         self._scale = self.width / grid.shape[1], self.height / grid.shape[0]
-        self._weights = grid
+        self.weights: Grey = grid
+        """The mask, sampled at a bounded size."""
         salient = (grid >= SALIENT).view(np.uint8)
         # Labelling is the slow step, so it sees only the part that has anything to label.
         left, top, width, height = cv2.boundingRect(salient)
@@ -92,36 +90,6 @@ class Layout:
         x0, y0, x1, y1 = zip(*self.objects, strict=True)
         return Box(min(x0), min(y0), max(x1), max(y1))
 
-    def crop(self, aspect: Fraction) -> Box:
-        """Place the largest window of this shape to keep most saliency and the subject's top."""
-        centre = self.width / 2, self.height / 2
-        if box := self.box:
-            centre = (box.x0 + box.x1) / 2, (box.y0 + box.y1) / 2
-        if aspect * self.height <= self.width:
-            width = max(1, round(aspect * self.height))
-            left = _best_start(self._weights.sum(axis=0, dtype=float), self.width, width, centre[0])
-            return Box(left, 0, left + width, self.height)
-        height = max(1, round(self.width / aspect))
-        top = _best_start(self._weights.sum(axis=1, dtype=float), self.height, height, centre[1])
-        if subject := self._subject(top, top + height):
-            crown = min(box.y0 for box in subject)
-            if crown < top:
-                # Headroom is given only when the subject cannot be whole anyway.
-                fits = max(box.y1 for box in subject) - crown <= height
-                top = crown if fits else max(0, crown - round(_HEADROOM * height))
-        return Box(0, top, self.width, top + height)
-
-    def _subject(self, top: int, bottom: int) -> list[Box]:
-        """Find the objects that fill most of a band of rows."""
-        shares = [
-            (box.x1 - box.x0) * (min(box.y1, bottom) - max(box.y0, top)) for box in self.objects
-        ]
-        return [
-            box
-            for box, share in zip(self.objects, shares, strict=True)
-            if share >= max(1, max(shares) / 2)
-        ]
-
 
 def _parts(salient: Grey) -> tuple[Array, Array]:
     """Label the connected regions from 1, and measure each one's box and area."""
@@ -131,16 +99,6 @@ def _parts(salient: Grey) -> tuple[Array, Array]:
         return labels, np.array([[*cv2.boundingRect(it), cv2.countNonZero(it)] for it in parts])
     _, labels, stats, _ = cv2.connectedComponentsWithStats(salient)
     return labels, stats[1:]
-
-
-def _best_start(profile: Floats, length: int, window: int, centre: float) -> int:
-    """Find where a window holds the most of a profile; among equals, nearest to `centre`."""
-    below = np.interp(
-        np.arange(length + 1), np.linspace(0, length, len(profile) + 1), np.r_[0, profile.cumsum()]
-    )
-    held = below[window:] - below[:-window]
-    equals = np.flatnonzero(held >= held.max() * 0.999)
-    return int(equals[np.abs(equals + window / 2 - centre).argmin()])
 
 
 def confidence(saliency: Grey) -> float:

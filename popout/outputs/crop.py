@@ -23,12 +23,14 @@ class CropWindow(Output):
         import pyarrow as pa
 
         corners = dict.fromkeys(("x0", "y0", "x1", "y1"), pa.int32())
-        crop = pa.struct({"aspect": pa.string(), **corners, "file": pa.string()})
+        verdict = {"kept": pa.float32(), "cuts_face": pa.bool_()}
+        crop = pa.struct({"aspect": pa.string(), **corners, "file": pa.string(), **verdict})
         return {"crops": pa.list_(pa.field("element", crop))}
 
     def render(self, found: "Prediction", row: Row) -> None:
-        window = {"aspect": self.label, **found.crop(self.label)._asdict()}
-        row["crops"] = [*row.get("crops", []), window]
+        window, kept, cuts_face = found.judged_crop(self.label)
+        crop = {"aspect": self.label, **window._asdict(), "kept": kept, "cuts_face": cuts_face}
+        row["crops"] = [*row.get("crops", []), crop]
 
 
 class Crop(Picture):

@@ -27,7 +27,8 @@ from popout.store.schema import FAILED, OK, RESULTS
 _USUAL_COLUMNS = ("image", "bytes", "path")
 _ADDED = (
     *("status", "error", "width", "height", "mask_png", "x0", "y0", "x1", "y1"),
-    *("focal_x", "focal_y", "area", "confidence", "objects", "crops", "model", "weights"),
+    *("focal_x", "focal_y", "area", "confidence", "objects", "faces", "crops"),
+    *("model", "weights"),
 )
 
 

@@ -13,7 +13,7 @@ from popout.models.model import as_photo
 from popout.models.prediction import Prediction
 from popout.models.registry import ModelFolder
 from popout.ops.arrays import Array, Pixels
-from popout.ops.geometry import confidence
+from popout.ops.geometry import Box, confidence
 from popout.ops.masks import read_correction
 from popout.ops.photo import Photo
 from popout.outputs.base import Row
@@ -84,8 +84,9 @@ class ImageProcessor:
         if mask.shape[::-1] != size:
             raise UnusableMaskError("it is {}x{}, not {}x{}".format(*mask.shape[::-1], *size))
         known = request.confidence
+        faces = None if request.faces is None else [Box(**it) for it in request.faces]
         if known is None:
-            return Prediction(photo, mask, confidence(mask))
+            return Prediction(photo, mask, confidence(mask), faces=faces)
         maker = self._models.get(request.weights or "")
         refine = maker.for_cutout if maker else None
-        return Prediction(photo, mask, known, is_exact=True, refine=refine)
+        return Prediction(photo, mask, known, is_exact=True, refine=refine, faces=faces)

@@ -25,6 +25,8 @@ class Request(NamedTuple):
     """The image's width and height. With these and a mask, crop windows need no image."""
     weights: str | None = None
     """Those that made the stored mask or, without one, of the model that is to make it."""
+    faces: list[dict[str, int]] | None = None
+    """Those that were found with the stored mask."""
 
 
 class Result(NamedTuple):

@@ -32,6 +32,7 @@ RESULTS = pa.schema(
         **_CORNERS,
         **dict.fromkeys(("focal_x", "focal_y", "area", "confidence"), pa.float32()),
         "objects": _list_of(_CORNERS | {"area": pa.float32()}),
+        "faces": _list_of(_CORNERS),
         **{column.name: column.type for column in _OUTPUTS if column.type.num_fields},
         "model": pa.string(),
         "weights": pa.string(),

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from popout.ops.arrays import Grey, Pixels
+from popout.ops.arrays import Array, Grey, Pixels
 from popout.ops.geometry import Layout
 from popout.ops.image import shrink_to
 
@@ -16,18 +16,29 @@ _SIDE = 480
 class FaceDetector:
     """YuNet (Wu et al., 2023) in OpenCV, from the bytes of its ONNX file. For one thread."""
 
-    def __init__(self, graph: bytes) -> None:
+    def __init__(self, graph: bytes, least_score: float = _LEAST_SCORE) -> None:
         weights, no_config = np.frombuffer(graph, np.uint8), np.empty(0, np.uint8)
-        self._detector = cv2.FaceDetectorYN.create(
-            "onnx", weights, no_config, (_SIDE, _SIDE), _LEAST_SCORE
-        )
+        log = cv2.utils.logging  # It would warn that the default target cannot be chosen.
+        level = log.setLogLevel(log.LOG_LEVEL_ERROR)
+        try:
+            self._detector = cv2.FaceDetectorYN.create(
+                "onnx", weights, no_config, (_SIDE, _SIDE), least_score
+            )
+        finally:
+            log.setLogLevel(level)
+
+    def boxes(self, image: Pixels) -> Array:
+        """Find an image's faces, as rows of x, y, width and height."""
+        small = cv2.cvtColor(shrink_to(image, _SIDE), cv2.COLOR_RGB2BGR)
+        self._detector.setInputSize(small.shape[1::-1])
+        found = self._detector.detect(small)[1]
+        return np.empty((0, 4)) if found is None else found[:, :4] * len(image) / len(small)
 
     def __call__(self, image: Pixels) -> Grey:
         """Map an image's faces, at any size. Each is the ellipse inside its box."""
-        small = cv2.cvtColor(shrink_to(image, _SIDE), cv2.COLOR_RGB2BGR)
-        self._detector.setInputSize(small.shape[1::-1])
-        found, faces = self._detector.detect(small)[1], np.zeros(small.shape[:2], np.uint8)
-        for x, y, width, height in [] if found is None else found[:, :4].tolist():
+        small = shrink_to(image, _SIDE)
+        faces = np.zeros(small.shape[:2], np.uint8)
+        for x, y, width, height in self.boxes(small).tolist():
             cv2.ellipse(faces, ((x + width / 2, y + height / 2), (width, height), 0), (255,), -1)
         return faces
 

@@ -221,8 +221,9 @@ class Task:
         size = None if photo is not None else (old["width"], old["height"])
         confidence = None if corrected else old["confidence"]
         weights = old["weights"] if is_current else self._second_weights()
+        faces = old["faces"] if self._is_same_photo() else None
         row, contents = process(
-            Request(photo or b"", self.item.name, outputs, mask, confidence, size, weights)
+            Request(photo or b"", self.item.name, outputs, mask, confidence, size, weights, faces)
         )
 
         if self.set_aside:
