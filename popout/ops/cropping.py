@@ -22,8 +22,12 @@ _EYES, _EYE_LINE = 0.4, 0.45
 """The eyes' depth in a face, and the most that it should be in a window."""
 _HEAD_SHAPE = 0.6
 """At this depth under its crown, as a share of its width, a head is widest."""
-_GUESSED_FACE = 0.25, 1.25
-"""The top and the bottom of a face under the crown, in widths of the head."""
+_NECK = 1.3
+"""Down to its chin, a head and its hair grow at most this much wider."""
+_CHIN, _BROW = 1.2, 0.2
+"""Depths under the crown, in widths of the head."""
+_HEADROOM = 0.02
+"""Space left above a subject that is too tall for its window, as a share of the window."""
 
 
 class Crop(NamedTuple):
@@ -109,20 +113,17 @@ def _scores(slide: _Slide, profile: Floats, layout: Layout, faces: list[Box] | N
     if not (layout.objects or faces):
         return np.zeros(len(slide.starts))
     insets = np.linspace(0, _ROOM * slide.side, 4)
-    scores = np.mean([slide.shares(profile, inset) for inset in insets], axis=0)
+    scores: Floats = np.mean([slide.shares(profile, inset) for inset in insets], axis=0)
     for box, area in zip(layout.objects, layout.areas, strict=True):
         if np.ptp(slide.span(box)) <= slide.side:  # One whole is better than two halves.
             scores -= 0.6 * area / layout.area * _halving(slide.shown(box))
-    if faces:
-        main, *others = faces
-        for face in others:
-            scores -= (
-                0.3 * min(1, _area(face) / _area(main)) * _halving(slide.shown(face, 0.1, 0.1))
-            )
-        return np.asarray(scores + _face_scores(slide, main))
-    if head := _guess_face(layout):
-        return np.asarray(scores + _face_scores(slide, head) * (1 if slide.axis else 0.02))
-    return np.asarray(scores)
+    if not faces:
+        return scores + _top_scores(slide, layout, int(scores.argmax())) if slide.axis else scores
+    main, *others = faces
+    for face in others:
+        shown = slide.shown(face, 0.1, 0.1)
+        scores += 0.3 * min(1, _area(face) / _area(main)) * (shown - 2 * _halving(shown))
+    return np.asarray(scores + _face_scores(slide, main))
 
 
 def _halving(shown: Floats) -> Floats:
@@ -141,24 +142,34 @@ def _face_scores(slide: _Slide, face: Box) -> Floats:
     return np.asarray(scores - 0.3 * slide.axis * (place - _EYE_LINE).clip(0))
 
 
-def _guess_face(layout: Layout) -> Box | None:
-    """Box where a face would be, if the largest object were upright and had a head."""
-    box, scale = (
-        layout.objects[0],
-        np.divide(layout.weights.shape[::-1], (layout.width, layout.height)),
+def _top_scores(slide: _Slide, layout: Layout, start: int) -> Floats:
+    """Without a face, want the subject's top. A head too tall for the window gives up its hair.
+
+    The subject is the objects that fill most of the window at `start`.
+    """
+    filled = [slide.shown(box)[start] * _area(box) for box in layout.objects]
+    subject = (
+        it for it, part in zip(layout.objects, filled, strict=True) if part >= max(filled) / 2
     )
+    box = min(subject, key=lambda it: it.y0)
+    is_tall = box.y1 - box.y0 > slide.side
+    head = _head_width(layout, box) if is_tall else 0
+    spare = min(_CHIN * head - slide.side, _BROW * head)
+    lowest = box.y0 + max(spare, -_HEADROOM * slide.side)
+    return np.asarray(-20 * (slide.starts - lowest).clip(0) / slide.side)
+
+
+def _head_width(layout: Layout, box: Box) -> float:
+    """Measure the top of an object, if that is round and the rest widens only below it. Else 0."""
+    scale = np.divide(layout.weights.shape[::-1], (layout.width, layout.height))
     left, top, right, bottom = (np.array(box) * np.tile(scale, 2)).astype(int)
     part = layout.weights[top : bottom + 1, left : right + 1] >= SALIENT
     widths, depths = part.sum(1) / scale[0], (np.arange(len(part)) + 1) / scale[1]
     is_deep = (depths >= _HEAD_SHAPE * widths) & (depths >= 0.05 * (box.y1 - box.y0)) & (widths > 0)
-    if not is_deep.any():
-        return None
     width, columns = widths[row := is_deep.argmax()], np.flatnonzero(part[row])
-    centre = (left + np.median(columns) + 0.5) / scale[0]
-    y0, y1 = box.y0 + width * np.array(_GUESSED_FACE)
-    corners = np.array([centre - 0.4 * width, y0, centre + 0.4 * width, min(y1, box.y1)])
-    face = Box(*corners.clip(0, (layout.width, layout.height) * 2).round().astype(int).tolist())
-    return face if face.x0 < face.x1 and face.y0 < face.y1 else None
+    if not is_deep.any() or np.ptp(columns) > 1.2 * len(columns) or depths[-1] < _CHIN * width:
+        return 0
+    return float(width) if widths[depths <= width].max(initial=0) <= _NECK * width else 0
 
 
 def _area(box: Box) -> int:

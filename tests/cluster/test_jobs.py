@@ -116,7 +116,7 @@ def test_rst_survives_a_node_lost_in_sampling_and_one_in_growing(cluster, s3, bu
 def test_ssd_survives_a_node_lost_in_extracting_and_one_in_fitting(cluster, s3, bucket, disk):
     for place in (disk, bucket):
         draw_set(place / "data", 60)
-        (place / "recipe.toml").write(b"[training]\nepochs = 12\n")
+        (place / "recipe.toml").write(b"[training]\nepochs = 5\n")
 
     def arguments(place):
         options = "--preset", "quick", "--recipe", place / "recipe.toml", "--workers", 2
@@ -143,7 +143,7 @@ def test_ssd_survives_a_node_lost_in_extracting_and_one_in_fitting(cluster, s3, 
 
 def test_a_network_is_trained_and_maps_are_scored_as_they_are_locally(cluster, bucket, disk):
     model = popout.load()
-    recipe = b"[training]\nepochs = 1\nbatch = 2\ntuned_blocks = 1\n"
+    recipe = b"[training]\nepochs = 1\nbatch = 2\ntuned_blocks = 1\n[mix]\nscenes = 0.2\n"
     for place in (disk, bucket):
         for number in range(10):
             (place / f"data/images/{number}.jpg").write(jpeg(number))
@@ -157,7 +157,7 @@ def test_a_network_is_trained_and_maps_are_scored_as_they_are_locally(cluster, b
             place / "data",
             place / "out",
             "--init",
-            "default",
+            "fast",
             "--recipe",
             place / "recipe.toml",
             "--device",

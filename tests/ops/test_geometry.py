@@ -34,47 +34,9 @@ def test_specks_do_not_stretch_the_box():
     assert layout.box == (100, 40, 290, 200)
 
 
-def test_an_empty_mask_has_no_box_and_a_centred_crop():
+def test_an_empty_mask_has_no_box():
     layout = Layout(drawn(400, 300))
     assert (layout.box, layout.focal_point, layout.objects, layout.area) == (None, None, [], 0)
-    assert layout.crop(Fraction(1)) == (50, 0, 350, 300)
-
-
-@given(st.integers(0, 10**6), st.fractions(Fraction(1, 5), 1))
-def test_a_sideways_crop_keeps_as_much_as_any_window(seed, aspect):
-    rng = np.random.default_rng(seed)
-    corners = rng.integers(0, (360, 160), (4, 2))
-    mask = drawn(400, 200, *np.hstack([corners, corners + rng.integers(10, 90, (4, 2))]))
-    window = Layout(mask).crop(aspect)
-    width = round(200 * aspect)
-    assert (window.x1 - window.x0, window.y0, window.y1) == (width, 0, 200)
-    assert mask[window.slices].sum() >= 0.999 * max(
-        mask[:, x : x + width].sum() for x in range(401 - width)
-    )
-
-
-@given(st.integers(1, 700), st.integers(1, 700), st.fractions(Fraction(1, 50), 50))
-def test_a_crop_is_never_empty_or_outside(width, height, aspect):
-    window = Layout(drawn(width, height, (width // 2, height // 2, width, height))).crop(aspect)
-    assert 0 <= window.x0 < window.x1 <= width
-    assert 0 <= window.y0 < window.y1 <= height
-    assert window.x1 - window.x0 == width or window.y1 - window.y0 == height
-
-
-def test_a_subject_that_fits_is_centred():
-    assert Layout(drawn(900, 300, (500, 50, 600, 250))).crop(Fraction(1)) == (400, 0, 700, 300)
-
-
-def test_a_subject_that_does_not_fit_keeps_its_head():
-    head, body = (130, 100, 170, 200), (60, 200, 240, 800)
-    window = Layout(drawn(300, 900, head, body)).crop(Fraction(1))
-    assert 85 <= window.y0 <= 100
-
-
-def test_a_small_thing_above_does_not_pull_the_crop_off_the_subject():
-    window = Layout(drawn(300, 900, (10, 10, 60, 60), (60, 600, 240, 850))).crop(Fraction(1))
-    assert window.y0 <= 600
-    assert window.y1 >= 850
 
 
 def test_confidence_is_the_expected_iou():

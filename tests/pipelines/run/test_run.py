@@ -68,7 +68,9 @@ def test_a_row_is_what_python_predicts(disk):
     assert (row["x0"], row["y0"], row["x1"], row["y1"]) == found.box
     assert (row["focal_x"], row["focal_y"]) == pytest.approx(found.focal_point)
     assert row["area"] == pytest.approx((found.mask > 127).mean())
-    assert row["crops"] == [{"aspect": "1:1", **found.crop("1:1")._asdict(), "file": None}]
+    window, kept, _ = found.judged_crop("1:1")
+    verdict = {"kept": pytest.approx(kept), "cuts_face": None}
+    assert row["crops"] == [{"aspect": "1:1", **window._asdict(), "file": None, **verdict}]
     assert (row["model"], row["input_size"]) == ("default", len(jpeg()))
     assert pq.read_table((disk / "results").path).schema == RESULTS
 

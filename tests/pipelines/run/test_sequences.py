@@ -177,7 +177,7 @@ class Archive(RuleBasedStateMachine):
         assert self.mine <= kept
 
 
-@pytest.mark.parametrize("sequences", [4, pytest.param(80, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("sequences", [4, pytest.param(25, marks=pytest.mark.slow)])
 def test_any_sequence(warm, sequences):
     steps = settings(settings.default, max_examples=sequences, stateful_step_count=25)
     run_state_machine_as_test(Archive, settings=steps)

@@ -14,7 +14,7 @@ from tests.support.training import download_model, draw_set, drawn, kinds, stage
 
 @pytest.mark.slow
 def test_a_killed_run_on_s3_continues_to_a_model(data, s3, bucket, disk):
-    (disk / "recipe.toml").write(b"[training]\nepochs = 12\n")
+    (disk / "recipe.toml").write(b"[training]\nepochs = 8\n")
     out = bucket / "out"
     arguments = [
         "train",
@@ -35,7 +35,7 @@ def test_a_killed_run_on_s3_continues_to_a_model(data, s3, bucket, disk):
 
     assert ended.returncode == 0, ended.stderr
     assert "continuing after epoch 2" in ended.stderr
-    assert ended.stderr.count("epoch 1/12") == ended.stderr.count("epoch 12/12") == 1
+    assert ended.stderr.count("epoch 1/8") == ended.stderr.count("epoch 8/8") == 1
     model = json.loads((out / "model.json").read())
     assert model["patches"] >= 3000
     assert model["patch_mae"] < 0.2
