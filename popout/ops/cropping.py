@@ -116,7 +116,7 @@ def _scores(slide: _Slide, profile: Floats, layout: Layout, faces: list[Box] | N
     scores: Floats = np.mean([slide.shares(profile, inset) for inset in insets], axis=0)
     for box, area in zip(layout.objects, layout.areas, strict=True):
         if np.ptp(slide.span(box)) <= slide.side:  # One whole is better than two halves.
-            scores -= 0.6 * area / layout.area * _halving(slide.shown(box))
+            scores -= 0.4 * area / layout.area * _halving(slide.shown(box))
     if not faces:
         return scores + _top_scores(slide, layout, int(scores.argmax())) if slide.axis else scores
     main, *others = faces

@@ -30,7 +30,7 @@ def test_a_sideways_crop_keeps_most_of_what_any_window_does_and_says_how_much(se
     width = round(200 * aspect)
     assert (box.x1 - box.x0, box.y0, box.y1) == (width, 0, 200)
     assert kept == pytest.approx(mask[box.slices].sum() / mask.sum())
-    assert kept >= 0.7 * max(mask[:, x : x + width].sum() for x in range(401 - width)) / mask.sum()
+    assert kept >= 0.7 * np.convolve(mask.sum(0), np.ones(width), "valid").max() / mask.sum()
 
 
 @given(st.integers(1, 700), st.integers(1, 700), st.fractions(Fraction(1, 50), 50), st.booleans())

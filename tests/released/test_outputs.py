@@ -33,6 +33,16 @@ def pictures(out):
     return [contents(out / part) for part in ("masks", "cutouts", "crops")]
 
 
+def holds(new, old):
+    """Whether a value has all that an older one had. What it has besides, in its lists, is null."""
+    if isinstance(old, list):
+        nulls = (dict.fromkeys(item) | before for item, before in zip(new, old, strict=True))
+        return new == list(nulls)
+    if isinstance(old, dict):
+        return all(holds(new[name], value) for name, value in old.items())
+    return new == old
+
+
 def test_a_finished_out_opens_whole_and_needs_no_work(root):
     out = root / "finished"
     rows, before, everything = results(out), pictures(out), contents(out)
@@ -48,7 +58,7 @@ def test_a_finished_out_opens_whole_and_needs_no_work(root):
     assert pictures(out) == before
     for path, row in results(out).items():
         assert row["corrected"] is False
-        assert row["status"] == "failed" or rows[path].items() <= row.items()
+        assert row["status"] == "failed" or holds(row, rows[path])
     assert (out / "run.json").read_json()["format"] == 2
 
 
