@@ -1,4 +1,4 @@
-"""An int8 network in OpenVINO, which is the faster backend on x86."""
+"""An int8 network in OpenVINO, which is the faster backend on x86 with AVX-512 or VNNI."""
 
 import hashlib
 import json

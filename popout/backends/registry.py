@@ -1,17 +1,28 @@
 """Choosing the backend for a network."""
 
+import functools
 import pkgutil
 import platform
 from collections.abc import Callable
+from pathlib import Path
 
 from popout.backends.base import Backend, Network
 
-_X86_LINUX = (platform.system(), platform.machine()) == ("Linux", "x86_64")
+
+@functools.cache
+def _suits_openvino() -> bool:
+    """Tell whether this is x86 Linux with AVX-512 or VNNI. With AVX2 alone it is half as fast."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        return False
+    with Path("/proc/cpuinfo").open() as lines:
+        flags = next((line for line in lines if line.startswith("flags")), "")
+    return not {"avx512bw", "avx_vnni"}.isdisjoint(flags.split())
+
 
 _BACKENDS: dict[str, Callable[[Network, bool], bool]] = {
     "popout.backends.torch:TorchBackend": lambda network, gpu: gpu,
     "popout.backends.openvino:OpenVinoBackend": lambda network, gpu: (
-        _X86_LINUX and bool(network.ranges) and not network.feature_maps
+        bool(network.ranges) and not network.feature_maps and _suits_openvino()
     ),
     "popout.backends.onnxruntime:OnnxBackend": lambda network, gpu: True,
 }

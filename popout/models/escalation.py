@@ -1,12 +1,12 @@
 """The second model, to which the images that the first doubts go on."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Self
 
 from popout.errors import PopoutError
 from popout.models import registry
 from popout.models.registry import ModelFolder
-from popout.storage.location import Url
 
 BELOW = 0.9
 
@@ -18,7 +18,9 @@ class Escalation:
     """The confidence under which an image goes on."""
 
     @classmethod
-    def requested(cls, first: ModelFolder, name: Url | None, below: float | None) -> Self | None:
+    def requested(
+        cls, first: ModelFolder, name: str | os.PathLike[str] | None, below: float | None
+    ) -> Self | None:
         """Validate the options `--escalate` and `--below`."""
         if name is None:
             if below is not None:

@@ -5,7 +5,7 @@ import io
 import re
 import xml.etree.ElementTree as Xml
 from collections.abc import Iterator
-from xml.sax.saxutils import escape
+from html import escape
 
 from PIL import ExifTags, Image, IptcImagePlugin
 

@@ -14,7 +14,7 @@ from popout.backends.onnxruntime import OnnxBackend
 from popout.models import registry
 from popout.models.net import NetModel
 from popout.storage.cache import cached, is_cached
-from tests.support.models import NETWORKS
+from tests.support.models import NETWORKS, in_openvino
 from tests.support.photos import iou, photo
 
 
@@ -29,7 +29,10 @@ def test_both_backends_give_one_mask(name):
     folder = registry.find(name)
     masks = (
         model.predict(photo()).mask
-        for model in (popout.load(name), NetModel(OnnxBackend(Network(folder.graph))))
+        for model in (
+            NetModel(in_openvino(folder.network())),
+            NetModel(OnnxBackend(Network(folder.graph))),
+        )
     )
     assert iou(*masks) > 0.97
 

@@ -1,5 +1,7 @@
 """The shipped models, as parameters. One whose trunk has not been fetched is skipped."""
 
+import importlib.util
+
 import huggingface_hub
 import numpy as np
 import pytest
@@ -11,9 +13,18 @@ from popout.models import registry
 _SLOW = ("best", "rst", "ssd", "ssd-hs")
 
 
+def in_openvino(network):
+    """Open a network in OpenVINO, even on a processor for which popout would not choose it."""
+    if not importlib.util.find_spec("openvino"):
+        pytest.skip("OpenVINO is not installed")
+    from popout.backends.openvino import OpenVinoBackend
+
+    return OpenVinoBackend(network)
+
+
 def maps(graph, images, ranges=None):
     """A graph's maps of these images. Without `ranges` it runs in onnxruntime."""
-    backend = open_backend(Network(graph, ranges=ranges))
+    backend = (in_openvino if ranges else open_backend)(Network(graph, ranges=ranges))
     return np.stack([backend(image)[0] for image in images])
 
 

@@ -1,10 +1,13 @@
 """Finished pictures: their frames, formats and names, and several renditions in one run."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import Image
 
 import popout
+from popout.storage.tables import read_table, write_table
+from popout.store.schema import with_columns
 from tests.support.photos import decode, encode, jpeg, painted, photo
 from tests.support.runs import contents, fill, names, results, run
 
@@ -188,3 +191,23 @@ def test_a_bad_file_of_renditions_is_refused(disk, text, message):
     (disk / "outputs.toml").write(text.encode())
     with pytest.raises(popout.PopoutError, match=message):
         run(disk / "in", disk / "out", outputs=(disk / "outputs.toml").path)
+
+
+def test_stored_faces_place_later_crops_and_outlast_a_correction(disk):
+    source, out = fill(disk / "in", 1), disk / "out"
+    run(source, out)
+    face = {"x0": 280, "y0": 20, "x1": 310, "y1": 60}
+    (file,) = (out / "results").files()
+    rows = read_table(out / "results" / file.path)
+    faces = pa.array([[face]], rows.field("faces").type)
+    write_table(out / "results" / file.path, with_columns(rows, faces=faces))
+    for aspect in ("1:2", "1:3"):
+        run(source, out, crop=aspect)
+        row = results(out)["0000.jpg"]
+        assert (row["faces"], row["focal_x"], row["focal_y"]) == ([face], 295, 40)
+        assert all(it["x1"] >= 310 and it["cuts_face"] is False for it in row["crops"])
+        (out / row["mask"]).write(encode(painted((10, 10, 90, 90)), "PNG"))
+    assert row["corrected"]
+    (source / "0000.jpg").write(jpeg(3))
+    run(source, out)
+    assert results(out)["0000.jpg"]["faces"] != [face]
