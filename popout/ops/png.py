@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
+_XMP = b"XML:com.adobe.xmp\0\0\0\0\0"
+_OWN_XMP = _XMP + b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:dc='
+"""How popout's packet starts. A tool that tags a file leaves its pixels' chunks as they are."""
 _UP = 2
 """The filter that stores each byte less the one above it."""
 _STRIP = 2**18
@@ -29,7 +32,7 @@ def encode_png(
     if profile:
         parts += _chunk(b"iCCP", b"ICC Profile\0\0" + isal_zlib.compress(profile))
     if xmp:
-        parts += _chunk(b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0" + xmp)
+        parts += _chunk(b"iTXt", _XMP + xmp)
     compressor, above = isal_zlib.compressobj(1), np.zeros_like(rows[0])
     step = min(height, 1 + _STRIP // rows.shape[1])
     filtered = np.full((step, 1 + rows.shape[1]), _UP, np.uint8)
@@ -55,6 +58,8 @@ def is_own_png(data: bytes) -> bool:
         start += 12 + length
     kinds = b"".join(kind for kind, _ in chunks)
     if start != len(data) or not re.fullmatch(b"IHDR(iCCP)?(iTXt)?(IDAT)+IEND", kinds):
+        return False
+    if any(kind == b"iTXt" and content[: len(_OWN_XMP)] != _OWN_XMP for kind, content in chunks):
         return False
     stream = b"".join(content for kind, content in chunks[:6] if kind == b"IDAT")
     try:

@@ -1,5 +1,6 @@
 """Crops, as windows in the row and as pictures. Each is labelled with its aspect ratio."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from popout.errors import PopoutError
@@ -31,6 +32,13 @@ class CropWindow(Output):
         window, kept, cuts_face = found.judged_crop(self.label)
         crop = {"aspect": self.label, **window._asdict(), "kept": kept, "cuts_face": cuts_face}
         row["crops"] = [*row.get("crops", []), crop]
+
+    @staticmethod
+    def as_stored(crops: list[Row], stored: list[Row], remade: Iterable[Output]) -> list[Row]:
+        """Keep each stored window whose file stays. A newer release may place it elsewhere."""
+        moved = {output.label for output in remade if isinstance(output, Crop)}
+        kept = {crop["aspect"]: crop for crop in stored if crop["aspect"] not in moved}
+        return [kept.get(crop["aspect"], crop) for crop in crops]
 
 
 class Crop(Picture):

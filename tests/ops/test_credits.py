@@ -8,6 +8,7 @@ from PIL import ExifTags, Image
 
 from popout.ops import encoding
 from popout.ops.credits import read_credits
+from popout.ops.png import encode_png
 from tests.support.photos import decode, encode, photo
 
 XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
@@ -69,3 +70,7 @@ def test_a_file_is_popouts_until_another_program_saves_it_with_its_metadata(kind
     assert np.abs(np.asarray(image, int) - photo()).mean() < 6
     assert encoding.is_own_picture(data)
     assert not encoding.is_own_picture(encode(image, image.format, xmp=image.info["xmp"]))
+
+
+def test_a_png_that_another_program_has_tagged_is_not_popouts():
+    assert not encoding.is_own_picture(encode_png(np.asarray(photo()), xmp=XMP))

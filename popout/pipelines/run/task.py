@@ -12,6 +12,7 @@ from popout.logs import one_line
 from popout.models.escalation import Escalation, in_use
 from popout.models.registry import ModelFolder
 from popout.outputs.base import Output, Row
+from popout.outputs.crop import CropWindow
 from popout.outputs.mask import Mask, MaskInRow
 from popout.outputs.picture import Picture
 from popout.outputs.registry import Outputs, parse_outputs, variants
@@ -226,6 +227,8 @@ class Task:
             Request(photo or b"", self.item.name, outputs, mask, confidence, size, weights, faces)
         )
 
+        if is_current:
+            row["crops"] = CropWindow.as_stored(row["crops"], old["crops"] or [], lacking.values())
         if self.set_aside:
             files.set_aside(_MASK)
         before = parse_outputs(old["products"]) if files.recorded else {}

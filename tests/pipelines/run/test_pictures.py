@@ -44,6 +44,13 @@ def catalogue(disk, *keys):
     return disk / "list.csv"
 
 
+def set_column(out, name, value):
+    """Change the only row, as another model or release would have made it."""
+    (file,) = (out / "results" / it.path for it in (out / "results").files())
+    rows = read_table(file)
+    write_table(file, with_columns(rows, **{name: pa.array([value], rows.field(name).type)}))
+
+
 def named(source, out, **options):
     return run(source, out, write="cutout", **{"name": "{key}"} | options)
 
@@ -197,10 +204,7 @@ def test_stored_faces_place_later_crops_and_outlast_a_correction(disk):
     source, out = fill(disk / "in", 1), disk / "out"
     run(source, out)
     face = {"x0": 280, "y0": 20, "x1": 310, "y1": 60}
-    (file,) = (out / "results").files()
-    rows = read_table(out / "results" / file.path)
-    faces = pa.array([[face]], rows.field("faces").type)
-    write_table(out / "results" / file.path, with_columns(rows, faces=faces))
+    set_column(out, "faces", [face])
     for aspect in ("1:2", "1:3"):
         run(source, out, crop=aspect)
         row = results(out)["0000.jpg"]
@@ -211,3 +215,16 @@ def test_stored_faces_place_later_crops_and_outlast_a_correction(disk):
     (source / "0000.jpg").write(jpeg(3))
     run(source, out)
     assert results(out)["0000.jpg"]["faces"] != [face]
+
+
+def test_a_stored_window_moves_only_with_its_file(disk):
+    source, out = fill(disk / "in", 1), disk / "out"
+    run(source, out, write="mask,crop", crop="1:2")
+    (placed,) = results(out)["0000.jpg"]["crops"]
+    earlier = placed | {"x0": 200, "x1": 320}
+    set_column(out, "crops", [earlier])
+    run(source, out, write="mask,cutout")
+    assert results(out)["0000.jpg"]["crops"] == [earlier]
+    (out / placed["file"]).remove()
+    run(source, out, write="mask,crop", crop="1:2")
+    assert results(out)["0000.jpg"]["crops"] == [placed]
