@@ -15,6 +15,8 @@ _CUT_OFF = 0.03
 """The share of a subject's side that must lie along the photo's edge, for it to be cut off."""
 _SOLID = 63
 """Opacity above this counts for a subject's size and place on a canvas."""
+_DUST = 0.005
+"""A part under this share of the largest does not count."""
 _BLUR_SIDE = 192
 
 
@@ -54,8 +56,8 @@ def placement(alpha: Grey, frame: Frame) -> Placement:
 
 
 def _on_canvas(alpha: Grey, shown: Box, canvas: Array, fill: float) -> Placement:
-    """Centre what is solid. A faint haze far from it would make it small, and push it aside."""
-    solid = _extent(cv2.threshold(alpha, _SOLID, 0, cv2.THRESH_TOZERO)[1]) or shown
+    """Centre what is solid. Haze or dust far from it would make it small, and push it aside."""
+    solid = _solid_extent(alpha) or shown
     sides = np.subtract(solid[2:], solid[:2])
     edges = [[alpha[:, 0], alpha[:, -1]], [alpha[0], alpha[-1]]]
     touching = np.array([[np.count_nonzero(it >= SALIENT) for it in axis] for axis in edges])
@@ -70,6 +72,18 @@ def _on_canvas(alpha: Grey, shown: Box, canvas: Array, fill: float) -> Placement
     last = np.maximum((origin + scale * end).round(), first + 1)
     part, place = (Box(*np.r_[it].astype(int).tolist()) for it in ((start, end), (first, last)))
     return Placement(part, place, _scaled(canvas, 1))
+
+
+def _solid_extent(alpha: Grey) -> Box | None:
+    contours, _ = cv2.findContours(
+        (alpha > _SOLID).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    if not contours:
+        return None
+    areas = np.array([cv2.contourArea(it) + cv2.arcLength(it, True) / 2 + 1 for it in contours])
+    parts = [contours[number] for number in np.flatnonzero(areas >= _DUST * areas.max())]
+    x, y, width, height = cv2.boundingRect(np.concatenate(parts))
+    return Box(x, y, x + width, y + height)
 
 
 def _extent(alpha: Grey) -> Box | None:

@@ -35,6 +35,12 @@ def test_a_subject_that_only_touches_the_edge_is_centred():
     assert placement(alpha, Frame(canvas=(100, 100), fill=0.5)).place == (25, 30, 75, 70)
 
 
+@pytest.mark.parametrize(("other", "right"), [((190, 50, 192, 52), 110), ((190, 20, 192, 80), 192)])
+def test_dust_does_not_count_on_a_canvas_but_a_stylus_does(other, right):
+    alpha = np.maximum(painted((10, 10, 110, 90), (200, 100)), painted(other, (200, 100)))
+    assert placement(alpha, Frame(canvas=(500, 500), fill=1)).part == (10, 10, right, 90)
+
+
 def test_a_haze_moves_nothing_and_stays_as_far_as_the_canvas_goes():
     alpha = np.maximum(painted((50, 20, 90, 40), (200, 100)), np.uint8(20))
     where = placement(alpha, Frame(canvas=(100, 100), fill=0.8))
