@@ -12,7 +12,7 @@ from popout.ops.arrays import Grey, Pixels
 from popout.ops.aspect import parse_aspect
 from popout.ops.credits import Credits
 from popout.ops.cropping import Crop, find_crop, find_faces
-from popout.ops.framing import Frame, blurred, covering, placed, placement, rescaled
+from popout.ops.framing import Frame, Placement, blurred, covering, placed, placement, rescaled
 from popout.ops.geometry import Box, Layout
 from popout.ops.icc import colour_in_profile, in_profile
 from popout.ops.image import resize
@@ -22,6 +22,7 @@ from popout.ops.png import encode_png
 
 _FAINT = 12
 """Levels of a mask up to this are as good as transparent in its cut-out."""
+_MOST_ENLARGED = 1.05
 
 Refine = Callable[[Photo, Grey], Grey]
 
@@ -189,22 +190,17 @@ class Prediction:
             background: A CSS colour or a picture, to put behind the objects.
             is_blurred: Put the blurred photo there instead.
         """
-        mask = self._cutout_mask
         pixels, profile = self._photo.colours()
-        if frame.size or frame.canvas:  # Matting costs by the pixel, so the photo is shrunk first.
-            faint = cv2.threshold(mask, _FAINT, 0, cv2.THRESH_TOZERO)[1]
-            if (scale := placement(faint, frame).scale) < 1 and self._photo.alpha is None:
-                width, height = (max(1, round(scale * side)) for side in (self.width, self.height))
-                pixels, mask = (rescaled(layer, (width, height)) for layer in (pixels, mask))
-        rgba = self._matted(pixels, mask)
-        if frame != Frame():
-            where = placement(alpha := np.ascontiguousarray(rgba[..., 3]), frame)
-            rgba = placed(rgba, where)
+        if frame == Frame():
+            rgba, alpha = self._matted(pixels, self._cutout_mask), self._cutout_mask
+        else:
+            pixels, rgba, where = self._framed(pixels, frame)
+            alpha, rgba = rgba[..., 3], placed(rgba, where)
             if not frame.canvas:
-                pixels, mask = pixels[where.part.slices], alpha[where.part.slices]
+                pixels, alpha = pixels[where.part.slices], alpha[where.part.slices]
         size = rgba.shape[1], rgba.shape[0]
         if is_blurred:
-            lay_over(rgba, blurred(pixels, mask, size))
+            lay_over(rgba, blurred(pixels, alpha, size))
         elif isinstance(background, Photo):
             lay_over(rgba, in_profile(covering(background.preview(max(size)), size), profile))
         elif background is not None:
@@ -212,13 +208,27 @@ class Prediction:
             lay_over(rgba, (*colour_in_profile((red, green, blue), profile), opacity))
         return rgba, profile
 
+    def _framed(self, pixels: Pixels, frame: Frame) -> tuple[Pixels, Pixels, Placement]:
+        """Give the photo, its cut-out and its place. Matting costs by the pixel, so they shrink."""
+        mask = self._cutout_mask
+        if (frame.size or frame.canvas) and self._photo.alpha is None:
+            faint = cv2.threshold(mask, _FAINT, 0, cv2.THRESH_TOZERO)[1]
+            if (scale := placement(faint, frame).scale) < 1:
+                size = max(1, round(scale * self.width)), max(1, round(scale * self.height))
+                rgba = cut_out(small := rescaled(pixels, size), rescaled(mask, size))
+                where = placement(cv2.extractChannel(rgba, 3), frame)
+                if where.scale < _MOST_ENLARGED:  # Else matting has dropped a part of the mask.
+                    return small, rgba, where
+        rgba = self._matted(pixels, mask)
+        return pixels, rgba, placement(cv2.extractChannel(rgba, 3), frame)
+
     @cached_property
     def _cutout_mask(self) -> Grey:
         is_refined = self._refine and self._photo.own_mask is None
         return self._refine(self._photo, self.mask) if self._refine and is_refined else self.mask
 
     def _matted(self, pixels: Pixels, mask: Grey) -> Pixels:
-        """Cut the objects out of the photo's pixels, which may be shrunk if it is opaque."""
+        """Cut the objects out at full size, within the photo's own opacity."""
         own_mask, alpha = self._photo.own_mask, self._photo.alpha
         if alpha is None:
             return cut_out(pixels, mask)
