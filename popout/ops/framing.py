@@ -1,5 +1,6 @@
 """Placing a cut-out: trimmed, scaled or on a canvas, and over a backdrop."""
 
+import itertools
 from typing import NamedTuple
 
 import cv2
@@ -81,7 +82,7 @@ def _solid_extent(alpha: Grey) -> Box | None:
     if not contours:
         return None
     areas = np.array([cv2.contourArea(it) + cv2.arcLength(it, True) / 2 + 1 for it in contours])
-    parts = [contours[number] for number in np.flatnonzero(areas >= _DUST * areas.max())]
+    parts = list(itertools.compress(contours, areas >= _DUST * areas.max()))
     x, y, width, height = cv2.boundingRect(np.concatenate(parts))
     return Box(x, y, x + width, y + height)
 
