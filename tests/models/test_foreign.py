@@ -104,6 +104,7 @@ def test_the_real_u2net_needs_no_settings(data):
         pytest.skip(f"POPOUT_TEST_DATA has no {file.name}")
     from benchmarks.u2net import U2Net
 
-    expected = U2Net(str(file), 1)._levels(np.asarray(photo().resize((320, 320))))
-    found = popout.load(file).predict(photo()).mask
-    assert iou(found, Image.fromarray(expected).resize(photo().size)) > 0.97
+    square = photo().resize((320, 320))
+    expected = U2Net(str(file), 1)._levels(np.asarray(square))
+    assert expected.std() > 50
+    assert np.abs(popout.load(file).predict(square).mask - expected.astype(int)).max() <= 1
