@@ -16,7 +16,12 @@ from urllib.parse import urlsplit
 from popout.errors import PopoutError
 from popout.executors.cores import available_cores
 from popout.executors.nodes import PRIVATE
-from popout.executors.ray_internals import off_the_network, overridden, without_worker_notices
+from popout.executors.ray_internals import (
+    off_the_network,
+    overridden,
+    without_crash_handlers,
+    without_worker_notices,
+)
 from popout.storage.urls import without_secrets
 
 LOCAL_SETTINGS = {
@@ -27,6 +32,9 @@ LOCAL_SETTINGS = {
     # Short of memory, Ray would kill the actor and retry for ever. The kernel kills its sandbox,
     # and the image that is too large becomes a failed row.
     "RAY_memory_monitor_refresh_ms": "0",
+    # Nothing reads these metrics, and the thread that exports them would outlive Ray.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_open_telemetry": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 
@@ -115,6 +123,7 @@ def _init(stack: ExitStack, **options: Any) -> None:
     import ray
 
     stack.enter_context(without_worker_notices())
+    stack.enter_context(without_crash_handlers())
     stack.enter_context(_environment({"RAY_BACKEND_LOG_LEVEL": "fatal"} | dict(os.environ)))
     stack.callback(ray.shutdown)
     on_terminate = signal.getsignal(signal.SIGTERM)

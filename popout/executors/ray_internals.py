@@ -48,6 +48,15 @@ def without_worker_notices() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def without_crash_handlers() -> Iterator[None]:
+    """Keep Ray's C++ off SIGTERM and SIGSEGV. Its shutdown would drop the caller's handlers."""
+    from ray._private import ray_constants
+
+    with overridden(ray_constants, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True):
+        yield
+
+
 def is_launching() -> bool:
     """Tell whether the autoscaler has begun to launch a node."""
     import ray
