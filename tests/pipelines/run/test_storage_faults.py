@@ -127,3 +127,18 @@ def test_a_full_tmpdir_is_named(disk, monkeypatch, full):
         monkeypatch.setattr("tempfile.TemporaryFile", lambda: open("/dev/full", "r+b"))  # noqa: SIM115
     with pytest.raises(PopoutError, match=r"(?s)^cannot write temporary files.*No space.*TMPDIR"):
         run(fill(disk / "in", 1), disk / "out")
+
+
+@pytest.mark.parametrize("side", ["in", "out"])
+def test_a_policy_that_ends_at_the_folders_slash_is_enough(s3, bucket, disk, side):
+    folder = bucket / "team/ann"
+    source, out = (folder, disk / "out") if side == "in" else (disk / "in", folder)
+    fill(source, 2)
+
+    def outside(method, path):
+        is_listing = method == "GET" and path.strip("/") == bucket.path
+        return None if is_listing or "/team/ann/" in path else (403, "AccessDenied")
+
+    s3.fault = outside
+    assert run(source, out).ok == 2
+    assert run(source, out).computed == 0
