@@ -31,12 +31,17 @@ def gpu_problem() -> str | None:
     import torch
 
     if torch.cuda.is_available():
+        try:  # That is also true of a card for which this build has no kernels.
+            torch.ones(1, device="cuda").add_(1).item()
+        except RuntimeError as error:
+            reason = str(error).partition("\n")[0]
+            return f"torch cannot use this GPU ({reason}). Install a build for it from pytorch.org"
         return None
     if torch.version.cuda is None:
         return "this build of torch has no CUDA. Install one that has, from pytorch.org"
     return (
-        "torch finds no NVIDIA GPU. Check that `nvidia-smi` lists one, "
-        "and in a container pass --gpus all"
+        "torch finds no NVIDIA GPU. Check that `nvidia-smi` lists one, with a driver for CUDA "
+        f"{torch.version.cuda}, and in a container pass --gpus all"
     )
 
 

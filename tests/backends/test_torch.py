@@ -1,5 +1,7 @@
 """The GPU's code. Without a GPU, torch runs it on the CPU, in half precision all the same."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import skimage.data
@@ -8,6 +10,7 @@ import torch
 import popout
 from popout.backends import torch as gpu
 from popout.backends.onnxruntime import OnnxBackend
+from popout.executors.devices import select_device
 from popout.models import registry
 from popout.ops.feature_maps import CELLS, TOKENS
 from popout.ops.image import resize
@@ -72,6 +75,16 @@ def test_a_failing_gpu_stops_the_run_and_blames_no_image(disk, monkeypatch):
     with pytest.raises(popout.PopoutError, match="the GPU failed: CUDA out of memory"):
         run(fill(disk / "in", 3), disk / "out", device="cuda")
     assert not popout.status((disk / "out").path).failed
+
+
+def test_a_card_that_torch_lists_but_cannot_use_is_not_taken(monkeypatch):
+    failure = torch.AcceleratorError("CUDA error: no kernel image is available\nCompile with...")
+    monkeypatch.setattr("popout.executors.devices.has_gpu_driver", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", Mock(side_effect=failure))
+    assert select_device("auto", on_ray=False)[0] is False
+    with pytest.raises(popout.PopoutError, match=r"\(CUDA error: no kernel image is available\)"):
+        select_device("cuda", on_ray=False)
 
 
 @pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")
