@@ -1,4 +1,4 @@
-# ray up cluster/gcp.yaml, after replacing PROJECT, REGISTRY and IMAGE. docs/clusters.md has the steps.
+# ray up cluster/gcp.yaml, after replacing PROJECT, REGISTRY and each IMAGE. See docs/clusters.md.
 cluster_name: popout
 auth_mode: token
 max_workers: 36
@@ -33,13 +33,14 @@ available_node_types:
         - email: popout-head@PROJECT.iam.gserviceaccount.com
           scopes: &scopes ["https://www.googleapis.com/auth/cloud-platform"]
       disks: &disks
-        - boot: true
+        - &disk
+          boot: true
           autoDelete: true
           type: PERSISTENT
-          initializeParams:
+          initializeParams: &size
             diskSizeGb: 150
             diskType: zones/us-central1-a/diskTypes/pd-balanced
-            sourceImage: IMAGE
+            sourceImage: CPU_IMAGE
   cpu:
     min_workers: 0
     max_workers: 32
@@ -60,10 +61,9 @@ available_node_types:
     node_config:
       machineType: g2-standard-16
       scheduling: {onHostMaintenance: TERMINATE}
-      metadata:
-        items: [{key: install-nvidia-driver, value: "True"}]
       serviceAccounts: *worker
-      disks: *disks
+      disks:
+        - {<<: *disk, initializeParams: {<<: *size, sourceImage: GPU_IMAGE}}
 
 # Short of memory, Ray would kill a whole worker and retry it for ever. With its monitor off, the
 # kernel ends one image's sandbox, and that image becomes a failed row.

@@ -43,6 +43,13 @@ def test_a_kuberay_manifest_is_pinned_and_closed(name):
     assert {group["minReplicas"] for group in spec["workerGroupSpecs"]} == {0}
 
 
+@pytest.mark.parametrize("kind", ["cpu", "cuda"])
+def test_an_image_states_the_home_into_which_ray_mounts_its_token(kind):
+    text = (ROOT / f"infra/Dockerfile.{kind}").read_text()
+    (user,) = re.findall(r"useradd --create-home .* (\w+)\n", text)
+    assert f"\nENV HOME=/home/{user}\n" in text
+
+
 def test_compose_publishes_only_on_loopback():
     services = read("infra/compose.yaml")["services"]
     ports = [port for service in services.values() for port in service.get("ports", [])]
