@@ -26,7 +26,7 @@ os.abort()
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_a_private_ray_leaves_no_thread_running_and_the_callers_handlers_in_place(tmp_path):
+def test_a_private_ray_leaves_no_exporter_running_and_the_callers_handlers_in_place(tmp_path):
     line = [sys.executable, "-c", TWO_SESSIONS]
     ended = subprocess.run(line, capture_output=True, text=True, cwd=tmp_path, timeout=300)
     assert ended.stdout.splitlines() == ["more threads: 0", "handled"]
