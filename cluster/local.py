@@ -26,6 +26,13 @@ from popout.executors.cluster import LOCAL_SETTINGS
 from popout.executors.cores import available_cores
 
 HEAD_ID, HEAD_TYPE = "f" * 51 + "00000", "ray.head.default"
+PROVIDER = """
+import tempfile
+from ray.autoscaler._private.fake_multi_node.node_provider import FakeMultiNodeProvider
+
+tempfile.TMP_MAX = 10_000
+"""
+"""Ray numbers each new node's sockets and logs only up to `TMP_MAX`, which Python sets to 20."""
 
 
 def configuration(address: str, nodes: int, gpus: int, idle: float) -> dict[str, object]:
@@ -40,7 +47,7 @@ def configuration(address: str, nodes: int, gpus: int, idle: float) -> dict[str,
         "provider": {
             # Its nodes are processes. By its short name it needs a file that Ray's wheel lacks.
             "type": "external",
-            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "module": "local_nodes.FakeMultiNodeProvider",
             "gcs_address": address,
             "head_node_id": HEAD_ID,
             "use_node_id_as_ip": True,
@@ -99,6 +106,9 @@ def local_cluster(
             "RAY_enable_autoscaler_v2": "1",
         }
         environment = from_home | os.environ | reach | own | variables
+        (folder / "local_nodes.py").write_text(PROVIDER)
+        paths = filter(None, (name, environment.get("PYTHONPATH")))
+        environment["PYTHONPATH"] = os.pathsep.join(paths)
         for unwanted in ("RAY_ADDRESS", "RAY_AUTH_TOKEN"):
             environment.pop(unwanted, None)
         options = {

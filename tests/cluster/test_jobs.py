@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,9 @@ def cluster(s3_server, tmp_path_factory):
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
     }
     with local_cluster(nodes=2, gpus=1, idle=12, **nodes) as reach:
+        sockets = Path(reach["RAY_AUTH_TOKEN_PATH"]).with_name("session_latest") / "sockets"
+        for number in range(1, 30):  # As if that many nodes had come and gone.
+            (sockets / f"plasma_store.{number}").touch()
         yield Cluster(reach)
 
 
