@@ -65,4 +65,6 @@ class FaultyS3:
             raise ConnectionError
         status, code = fault
         start_response(f"{status} Error", [("Content-Type", "application/xml")])
+        if environ["REQUEST_METHOD"] == "HEAD":  # aiohttp refuses a body, if it arrives in time.
+            return []
         return [f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()]
