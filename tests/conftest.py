@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from popout.processor.pool import ProcessorPool
 from popout.storage.location import Location
+from popout.storage.stores.base import ObjectStore
 from tests.support.s3 import FaultyS3
 from tests.support.web import Site
 
@@ -23,7 +24,6 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
     "AWS_CONFIG_FILE": os.devnull,
-    "AWS_MAX_ATTEMPTS": "2",
     "HF_HUB_OFFLINE": "1",
     # Two tests share the cores, and torch's idle threads would spin on them.
     "OMP_WAIT_POLICY": "PASSIVE",
@@ -78,7 +78,7 @@ def warm(warm_pools, monkeypatch):
 def s3_server():
     with FaultyS3() as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", server.url)
-        Location.of("s3://any").fs.clear_instance_cache()
+        ObjectStore.shared.cache_clear()
         yield server
 
 
@@ -86,6 +86,7 @@ def s3_server():
 def s3(s3_server):
     yield s3_server
     s3_server.fault = None
+    Location.of("s3://any").store.patience.__init__()
 
 
 @pytest.fixture

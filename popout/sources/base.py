@@ -11,6 +11,7 @@ from typing import IO, ClassVar, Literal, NamedTuple, Self
 from popout.errors import UnreadableImageError
 from popout.sources.columns import Columns
 from popout.storage.location import File, Location
+from popout.storage.stores.base import ArchivedError
 
 Unavailable = Literal["missing", "forbidden", "dangling", "unlisted"]
 
@@ -163,7 +164,7 @@ def access_cause(error: OSError) -> str:
     """Say why one object cannot be had, in the words of a failed row."""
     if not isinstance(error, PermissionError):
         return "missing"
-    if "InvalidObjectState" in str(error.__cause__):
+    if isinstance(error, ArchivedError):
         return "archived: restore it from cold storage, then pass --retry-failed"
     return "forbidden"
 

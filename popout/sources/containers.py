@@ -40,7 +40,7 @@ def open_container(source: Source, path: str) -> Container:
     name, place = source.name_of(path), source.root / path
     kind = container_type(name)
     assert kind is not None
-    return kind(place.fs.open(place.path), name, source.columns)
+    return kind(place.open(), name, source.columns)
 
 
 def list_members(

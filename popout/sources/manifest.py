@@ -40,7 +40,7 @@ class ManifestSource(Source):
         if not (file and manifest_formats.is_manifest(name)):
             return None
         if name.lower().endswith(Parquet.suffixes):
-            with place.fs.open(place.path) as stream:
+            with place.open() as stream:
                 try:
                     if Parquet(stream, str(place), columns).image_column:
                         return None
@@ -165,13 +165,12 @@ class ManifestSource(Source):
             status = os.stat(entry if entry[0] == "/" else f"{self.root.path}/{entry}")
             return local_file(entry, status) if stat.S_ISREG(status.st_mode) else None
         with self._reaching(entry):
-            place = self._locate(entry)
-            details = place.fs.info(place.resolved().path)
+            details = self._locate(entry).info()
         return as_file(entry, details) if details["type"] == "file" else None
 
     def _locate(self, entry: str) -> Location:
         is_absolute = self.root.is_local and (entry.startswith("~/") or os.path.isabs(entry))
-        return Location.of(entry) if "://" in entry or is_absolute else self.root / entry
+        return self.root.named(entry) if "://" in entry or is_absolute else self.root / entry
 
     @contextlib.contextmanager
     def _reaching(self, entry: str) -> Iterator[None]:

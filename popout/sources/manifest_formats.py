@@ -40,7 +40,7 @@ def entries(place: Location, columns: Columns) -> Iterator[Entry | DamagedEntry]
     kind, compression = _suffixes(without_query(place.path))
     # Any web server can send a file from start to end.
     options = {"block_size": 0} if is_web(place.path) and kind != ".parquet" else {}
-    with place.fs.open(place.path, **options) as file:
+    with place.open(**options) as file:
         try:
             stream = _COMPRESSIONS[compression](file) if compression else file
             yield from _PARSERS[kind](stream, str(place), columns)

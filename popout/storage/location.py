@@ -1,36 +1,37 @@
-"""Files and folders behind any fsspec URL. Local disk and S3 run the same code."""
+"""Files and folders on a disk, in object storage, or behind any other fsspec URL."""
 
 import contextlib
+import dataclasses
 import errno
+import io
 import json
 import os
 import posixpath
+import tempfile
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any, Literal, NamedTuple
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
-from popout.errors import PopoutError, StorageError
+from popout.errors import PopoutError, StorageError, temporary_space
 from popout.storage.addresses import ForbiddenAddressError
+from popout.storage.listing import Helpers, list_objects
+from popout.storage.options import NO_OPTIONS, GivenOptions, StorageOptions
+from popout.storage.ranged import RangedFile
+from popout.storage.stores.base import ObjectStore, Query
+from popout.storage.stores.registry import open_store, store_type
 from popout.storage.urls import USER_AGENT, is_web, without_query, without_secrets
 
 Url = str | os.PathLike[str]
 
 REQUESTS = 16
 """How many requests one process keeps in flight."""
-
-_S3_OPTIONS = {
-    "use_listings_cache": False,  # It goes stale as soon as another worker writes.
-    "max_concurrency": 1,  # Otherwise s3fs asks for an object's size before each read.
-    "default_block_size": 8 * 2**20,
-    "config_kwargs": {"retries": {"mode": "standard"}, "max_pool_connections": 4 * REQUESTS},
-}
 
 
 class File(NamedTuple):
@@ -46,43 +47,87 @@ class File(NamedTuple):
     """What keeps it out of reach, if that is not a want of permission."""
 
 
+def _unfenced() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Location:
     """A path on a file system. Names are taken literally: nothing here expands a pattern."""
 
-    fs: fsspec.AbstractFileSystem
+    system: fsspec.AbstractFileSystem | ObjectStore
     path: str
+    options: StorageOptions = field(default=NO_OPTIONS, compare=False)
+    fence: Callable[[], None] = field(default=_unfenced, compare=False, repr=False)
+    """Is called before each attempt to change anything, and raises if that is no longer ours."""
 
     @classmethod
-    def of(cls, url: Url, user_agent: str = USER_AGENT) -> "Location":
-        url = os.fspath(url)
+    def of(
+        cls, url: Url, options: GivenOptions | StorageOptions = None, user_agent: str = USER_AGENT
+    ) -> "Location":
+        """Open a path or URL. The options of one outside object storage are for what it lists."""
+        place = cls._opened(os.fspath(url), StorageOptions.parse(options), user_agent)
+        if (store := place.store) and (unread := place.options.given - set(store.takes)):
+            raise PopoutError(
+                f"{place} takes no storage option {min(unread)}, only {', '.join(store.takes)}."
+            )
+        return place
+
+    @classmethod
+    def _opened(cls, url: str, options: StorageOptions, user_agent: str) -> "Location":
         protocol, is_url, rest = url.partition("://")
         if not url:
             raise PopoutError("a path is empty.")
         if not is_url or protocol == "file":
-            return cls(LocalFileSystem(), posixpath.normpath(make_path_posix(rest or url)))
-        if protocol in ("s3", "s3a"):
-            return cls(fsspec.filesystem("s3", **_S3_OPTIONS), rest.rstrip("/"))
+            return cls(LocalFileSystem(), posixpath.normpath(make_path_posix(rest or url)), options)
+        if kind := store_type(protocol):
+            return cls(*open_store(kind, rest, options), options)
         if is_web(url):
             from popout.storage.web import open_session
 
-            options = {"get_client": open_session, "client_kwargs": {"user_agent": user_agent}}
-            return cls(fsspec.filesystem("http", **options), url if "?" in url else url.rstrip("/"))
+            client = {"get_client": open_session, "client_kwargs": {"user_agent": user_agent}}
+            path = url if "?" in url else url.rstrip("/")
+            return cls(fsspec.filesystem("http", **client), path, options)
         try:
             fs, path = fsspec.url_to_fs(url)
         except (ImportError, ValueError) as error:
             raise PopoutError(f"cannot open {protocol}:// URLs: {error}") from error
-        return cls(fs, path.rstrip("/"))
+        return cls(fs, path.rstrip("/"), options)
+
+    def named(self, url: str) -> "Location":
+        """Open what a list in this place names. A store's options stay within its kind."""
+        shares = not self.store or type(self.store) is store_type(url.partition("://")[0])
+        return self._opened(url, self.options if shares else NO_OPTIONS, USER_AGENT)
+
+    def fenced(self, fence: Callable[[], None]) -> "Location":
+        """Give this place a fence, for this process alone."""
+        return dataclasses.replace(self, fence=fence)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Location, (self.system, self.path, self.options)
+
+    def _at(self, path: str) -> "Location":
+        return Location(self.system, path, self.options, self.fence)
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(self.fs, f"{self.path.rstrip('/')}/{name}")
+        return self._at(f"{self.path.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
+        if store := self.store:
+            return f"{store.protocol}://{self.path}"
         return self.path if self.is_local else without_secrets(self.fs.unstrip_protocol(self.path))
 
     @property
+    def store(self) -> ObjectStore | None:
+        return self.system if isinstance(self.system, ObjectStore) else None
+
+    @property
+    def fs(self) -> fsspec.AbstractFileSystem:
+        return store.fs if (store := self.store) else self.system
+
+    @property
     def is_local(self) -> bool:
-        return isinstance(self.fs, LocalFileSystem)
+        return isinstance(self.system, LocalFileSystem)
 
     @property
     def name(self) -> str:
@@ -91,21 +136,32 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(self.fs, posixpath.dirname(without_query(self.path)))
+        return self._at(posixpath.dirname(without_query(self.path)))
 
     def resolved(self) -> "Location":
         """Spell the same place without links."""
-        return Location(self.fs, os.path.realpath(self.path)) if self.is_local else self
+        return self._at(os.path.realpath(self.path)) if self.is_local else self
 
     def within(self, folder: "Location") -> str | None:
         """Find this place's path below `folder`: empty if they are one, None if it is elsewhere."""
+        servers = {(it.options.endpoint, it.options.account) for it in (self, folder) if it.store}
+        if len(servers) > 1:
+            return None
         inner, outer = (str(place.resolved()).rstrip("/") + "/" for place in (self, folder))
         return inner.removeprefix(outer).rstrip("/") if inner.startswith(outer) else None
 
-    def details(self) -> dict[str, Any] | None:
-        """Return fsspec's `info`, or None if nothing is here."""
-        try:
+    def info(self) -> dict[str, Any]:
+        """Describe what is here in fsspec's terms. Raises if nothing is."""
+        if not (store := self.store):
             return dict(self.fs.info(self.resolved().path))
+        if not (found := store.find(self.path)):
+            return {"type": "directory", "size": 0}
+        return {"type": "file", "size": found.size, "etag": found.version}
+
+    def details(self) -> dict[str, Any] | None:
+        """Return `info`, or None if nothing is here."""
+        try:
+            return self.info()
         except (FileNotFoundError, NotADirectoryError) as error:
             cause = error.__cause__  # Over HTTP, fsspec takes every failure for a missing file.
             if is_web(self.path) and cause and getattr(cause, "status", None) not in (404, 410):
@@ -135,10 +191,23 @@ class Location:
 
     def read(self, limit: int | None = None) -> bytes:
         """Read the file, or its first `limit` bytes."""
+        if store := self.store:
+            try:
+                return store.ask(self.path, lambda: store.read(self.path, 0, limit))
+            except PermissionError:
+                store.find(self.path)  # A policy may refuse a key because it is missing.
+                raise
         if not self.is_local:
             return bytes(self.fs.cat_file(self.path, end=limit))
         with open(self.path, "rb", buffering=0) as file:
             return file.read(limit or -1)
+
+    def open(self, **settings: Any) -> IO[bytes]:
+        """Open the file to read parts of it. `settings` are fsspec's."""
+        if not (store := self.store):
+            file: IO[bytes] = self.fs.open(self.path, **settings)
+            return file
+        return io.BufferedReader(RangedFile(store, self.path, self.info()["size"]))
 
     def read_json(self) -> Any:
         return json.loads(self.read())
@@ -149,11 +218,12 @@ class Location:
         An object store does that by itself. On a disk the bytes are first made durable under
         another name, in `scratch` or else beside the file.
         """
+        if store := self.store:
+            return self._change(lambda: store.write(self.path, data))
         if not self.is_local:
-            if not self._is_s3:  # There it would be a request, and would create a mistyped bucket.
-                self.fs.makedirs(self.parent.path, exist_ok=True)
-            answer = self.fs.pipe_file(self.path, data)
-            return answer["ETag"].strip('"') if self._is_s3 and answer else None
+            self.fs.makedirs(self.parent.path, exist_ok=True)
+            self._change(lambda: self.fs.pipe_file(self.path, data))
+            return None
         partial = (scratch or self.parent) / f".{uuid.uuid4().hex}.partial"
         for folder in (self.parent.path, partial.parent.path):
             if not os.path.isdir(folder):
@@ -164,17 +234,25 @@ class Location:
                 file.flush()
                 os.fsync(file.fileno())
                 version = local_file(self.name, os.fstat(file.fileno())).version
+            self.fence()
             os.replace(partial.path, self.path)
         except BaseException:
-            partial.remove()
+            partial.fenced(_unfenced).remove()
             raise
         return version
 
     @contextlib.contextmanager
     def streamed(self) -> Iterator[IO[bytes]]:
         """Open a file to be written piece by piece. It appears whole, or not at all."""
-        if not self._is_s3:
-            self.fs.makedirs(self.parent.path, exist_ok=True)
+        if store := self.store:  # From a file, the upload can start again after an outage.
+            with temporary_space():
+                spool = tempfile.NamedTemporaryFile()  # noqa: SIM115
+            with spool:
+                yield spool
+                spool.flush()
+                self._change(lambda: store.upload(self.path, spool.name))
+            return
+        self.fs.makedirs(self.parent.path, exist_ok=True)
         if self.is_local:
             partial = self.parent / f".{uuid.uuid4().hex}.partial"
             try:
@@ -200,7 +278,14 @@ class Location:
 
     def remove(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self.fs.rm_file(self.path)
+            self._change(lambda: (self.store.remove if self.store else self.fs.rm_file)(self.path))
+
+    def _change[Result](self, request: Callable[[], Result]) -> Result:
+        def attempt() -> Result:
+            self.fence()
+            return request()
+
+        return store.ask(self.path, attempt) if (store := self.store) else attempt()
 
     def remove_files(self, names: Iterable[str] | None = None) -> None:
         """Remove these files of this folder, or all of them, and the folders that become empty."""
@@ -217,10 +302,13 @@ class Location:
             with contextlib.suppress(OSError):
                 os.rmdir((self / folder).path)
 
-    def files(self, recursive: bool = True) -> Iterator[File]:
+    def files(self, recursive: bool = True, helpers: Helpers | None = None) -> Iterator[File]:
         """List every file below this folder, by its relative path. A missing folder has none."""
-        if self._is_s3:
-            yield from self._objects(recursive)
+        if store := self.store:
+            query = Query(f"{self.path}/", recursive=recursive)
+            for path, size, version in list_objects(store, query, helpers):
+                if not path.endswith("/"):
+                    yield File(path[len(query.prefix) :], size, version)
         elif not self.exists():
             return
         elif self.is_local:
@@ -231,23 +319,6 @@ class Location:
             ).items():
                 if details["type"] == "file" and not path.endswith("/") and path != self.path:
                     yield as_file(path[len(self.path) :].lstrip("/"), details)
-
-    @property
-    def _is_s3(self) -> bool:
-        return "s3a" in self.fs.protocol
-
-    def _objects(self, recursive: bool) -> Iterator[File]:
-        """List a page at a time: `find` would hold a whole bucket's listing in memory."""
-        bucket, _, prefix = f"{self.path}/".partition("/")
-        request = {"Bucket": bucket, "Prefix": prefix} | ({} if recursive else {"Delimiter": "/"})
-        while True:
-            page = self.fs.call_s3("list_objects_v2", **request, **self.fs.req_kw)
-            for entry in page.get("Contents", []):
-                if not entry["Key"].endswith("/"):
-                    yield as_file(entry["Key"][len(prefix) :], entry | {"size": entry["Size"]})
-            if not page["IsTruncated"]:
-                return
-            request["ContinuationToken"] = page["NextContinuationToken"]
 
 
 def as_file(path: str, details: dict[str, Any]) -> File:

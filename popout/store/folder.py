@@ -108,9 +108,8 @@ class OutputFolder:
 
     def prepare(self, source: Source) -> None:
         """Mark the folder as popout's, unless writing here would mix outputs with the inputs."""
-        with contextlib.suppress(PermissionError):  # A policy for `ann/*` refuses the key `ann`.
-            if (details := self.root.details()) and details["type"] != "directory":
-                raise PopoutError(f"{self.root} is a file. OUT must be a folder.")
+        if (details := self.root.details()) and details["type"] != "directory":
+            raise PopoutError(f"{self.root} is a file. OUT must be a folder.")
         inside = source.root.within(self.root)
         if inside is not None and (
             inside.split("/")[0] in _OWN_FOLDERS or not (inside or source.file)

@@ -155,7 +155,7 @@ def run(
         ExitStack() as stack,
     ):
         with storage_errors(f"read {without_secrets(os.fspath(source))}"):
-            place = Location.of(source, downloads.user_agent)
+            place = Location.of(source, None, downloads.user_agent)
             details = place.details()  # With wrong credentials, SOURCE is named before OUT.
         continued = None if overwrite else folder.record()
         columns = resume.remembered_columns(column, key_column, member, continued)

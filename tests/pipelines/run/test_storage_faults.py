@@ -11,6 +11,7 @@ import pytest
 
 from popout import PopoutError, StorageError
 from popout.storage.location import Location
+from popout.storage.stores.base import ObjectStore
 from tests.support.runs import command, fill, results, run
 from tests.support.s3 import DROP
 from tests.support.seaweed import KEYS, seaweedfs
@@ -55,7 +56,8 @@ def test_a_good_row_outlives_a_failure_to_add_to_it(s3, bucket, disk):
 
 @pytest.mark.parametrize("fault", [(500, "InternalError"), (403, "ExpiredToken")])
 @pytest.mark.parametrize("side", ["in", "out"])
-def test_an_outage_midway_stops_the_run_and_blames_no_image(s3, bucket, side, fault):
+def test_a_long_outage_stops_the_run_and_blames_no_image(s3, bucket, side, fault, monkeypatch):
+    monkeypatch.setattr("popout.storage.patience.OUTAGE_S", 0.2)
     source, out, count = fill(bucket / "in", 30), bucket / "out", itertools.count()
     s3.fault = lambda method, path: (
         fault if f"/{side}/" in path and ".jpg" in path and next(count) >= 10 else None
@@ -103,7 +105,7 @@ def test_on_a_real_s3_server(tmp_path, monkeypatch, request):
     with seaweedfs(tmp_path) as url:
         for name, value in (KEYS | {"AWS_ENDPOINT_URL": url}).items():
             monkeypatch.setenv(name, value)
-        forget = Location.of("s3://photos").fs.clear_instance_cache
+        forget = ObjectStore.shared.cache_clear
         forget()
         request.addfinalizer(forget)
         bucket = Location.of("s3://photos")
