@@ -18,12 +18,12 @@ def duration(seconds: float) -> str:
     return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def counted[Item](items: Iterable[Item], what: str, shown: bool = True) -> Iterator[Item]:
+def counted[Item](items: Iterable[Item], what: str, shown: Callable[[], bool]) -> Iterator[Item]:
     """Yield the items, and show their number once that has taken more than a moment."""
     in_place, due, line = sys.stderr.isatty(), time.monotonic() + _QUIET_S, ""
     try:
         for number, item in enumerate(items, start=1):
-            if shown and (now := time.monotonic()) > due:
+            if (now := time.monotonic()) > due and shown():
                 line, due = f"{number:,} {what}", now + (0.25 if in_place else _LOG_INTERVAL_S / 2)
                 print(line, end="\r" if in_place else "\n", file=sys.stderr, flush=True)
             yield item

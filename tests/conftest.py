@@ -9,13 +9,18 @@ import pytest
 from hypothesis import settings
 
 from popout.processor.pool import ProcessorPool
+from popout.storage import patience
 from popout.storage.location import Location
 from popout.storage.stores.base import ObjectStore
 from tests.support.s3 import FaultyS3
 from tests.support.web import Site
 
 # Tests reach nothing but loopback: no model hub, no cloud metadata, nobody's real bucket.
-for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
+for name in [
+    name
+    for name in os.environ
+    if name.startswith(("AWS_", "AZURE_", "HF_HUB_ETAG", "POPOUT_SOURCE_", "POPOUT_OUT_", "RAY_"))
+]:
     del os.environ[name]
 os.environ |= {
     "AWS_ACCESS_KEY_ID": "test-key",
@@ -24,6 +29,7 @@ os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
     "AWS_CONFIG_FILE": os.devnull,
+    "NO_GCE_CHECK": "true",
     "HF_HUB_OFFLINE": "1",
     # Two tests share the cores, and torch's idle threads would spin on them.
     "OMP_WAIT_POLICY": "PASSIVE",
@@ -85,8 +91,9 @@ def s3_server():
 @pytest.fixture
 def s3(s3_server):
     yield s3_server
-    s3_server.fault = None
+    s3_server.fault = s3_server.watch = None
     Location.of("s3://any").store.patience.__init__()
+    patience._told.clear()
 
 
 @pytest.fixture

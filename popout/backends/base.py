@@ -1,7 +1,7 @@
 """The interface of a backend, and the network that it is given to run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,10 @@ class Backend(ABC):
 
         After it come the feature maps that were asked for or, without any, its heads' outputs.
         """
+
+    def run_batch(self, squares: Sequence[Pixels]) -> list[list[Array]]:
+        """Compute what `run` gives, for each image. One thread at a time may call it."""
+        return list(map(self.run, squares))
 
     def __call__(self, image: Pixels) -> list[Array]:
         """Resize an image of any size, and run the network on it."""

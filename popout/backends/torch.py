@@ -41,16 +41,15 @@ class TorchBackend(Backend):
         self._batcher = Batcher(self.run_batch)
 
     def run(self, square: Pixels) -> list[Array]:
-        with _gpu_errors():
-            return self._batcher(square)
+        return self._batcher(square)
 
     @torch.inference_mode()
     def run_batch(self, squares: Sequence[Pixels]) -> list[list[Array]]:
-        """Compute what `run` gives, for each image. One thread at a time may call it."""
-        with torch.autocast(DEVICE, torch.float16):
-            outputs = self._module(torch.from_numpy(np.stack(squares)).to(DEVICE))
-        outputs += [found.float().contiguous() for found in self._maps.values()]
-        return list(map(list, zip(*(output.cpu().numpy() for output in outputs), strict=True)))
+        with _gpu_errors():
+            with torch.autocast(DEVICE, torch.float16):
+                outputs = self._module(torch.from_numpy(np.stack(squares)).to(DEVICE))
+            outputs += [found.float().contiguous() for found in self._maps.values()]
+            return list(map(list, zip(*(output.cpu().numpy() for output in outputs), strict=True)))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import popout
-from popout.cli.options import Address, Verbose
+from popout.cli.options import Address, OutOptions, SourceOptions, Verbose
 from popout.cli.tables import print_table
 from popout.logs import some_of
 
@@ -30,6 +30,8 @@ def evaluate(
         int | None, Option(metavar="N", min=1, help="Threads. [default: one a core]")
     ] = None,
     address: Address = None,
+    source_options: SourceOptions = None,
+    out_options: OutOptions = None,
     verbose: Verbose = False,
 ) -> None:
     """Score any method's maps against true masks."""
@@ -37,7 +39,15 @@ def evaluate(
 
     if plot:
         score_tables.plot_format(plot)
-    evaluations = popout.evaluate(maps, masks, workers=workers, address=address, verbose=verbose)
+    evaluations = popout.evaluate(
+        maps,
+        masks,
+        workers=workers,
+        address=address,
+        source_options=source_options,
+        out_options=out_options,
+        verbose=verbose,
+    )
     for evaluation in evaluations:
         unpaired = {
             "maps without a mask": evaluation.maps_without_mask,

@@ -11,6 +11,24 @@ Address = Annotated[
         help="A Ray cluster: HOST:PORT or auto; or local. [default: $RAY_ADDRESS]",
     ),
 ]
+SourceOptions = Annotated[
+    list[str] | None,
+    Option(
+        "--source-option",
+        metavar="NAME=VALUE",
+        envvar="POPOUT_SOURCE_OPTIONS",
+        help="How the photos' bucket is reached, such as anonymous=true. May be repeated.",
+    ),
+]
+OutOptions = Annotated[
+    list[str] | None,
+    Option(
+        "--out-option",
+        metavar="NAME=VALUE",
+        envvar="POPOUT_OUT_OPTIONS",
+        help="How OUT's bucket is reached, such as profile=results. May be repeated.",
+    ),
+]
 Verbose = Annotated[bool, Option("--verbose", help="Show each step on standard error.")]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"], Option(help="auto takes a usable GPU if one is there.")

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Context, Option
 
 import popout
+from popout.cli import options
 from popout.logs import one_line
 from popout.progress import duration
 
@@ -16,10 +17,12 @@ Out = Annotated[str, Argument(metavar="OUT", help="The folder or URL prefix of a
 
 
 def status(
-    out: Out, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+    out: Out,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    out_options: options.OutOptions = None,
 ) -> None:
     """Show what is done, what failed and why, and the rate."""
-    state = popout.status(out)
+    state = popout.status(out, out_options=out_options)
     if as_json:
         print(json.dumps(dataclasses.asdict(state), indent=2))
         return
@@ -41,13 +44,16 @@ def status(
 
 
 def report(
+    context: Context,
     out: Out,
     page: Annotated[
         str | None, Option(metavar="FILE", help="Where to write. [default: OUT/report.html]")
     ] = None,
+    source_options: options.SourceOptions = None,
+    out_options: options.OutOptions = None,
 ) -> None:
     """Write one HTML page to look through."""
-    print(one_line(popout.report(out, page)))
+    print(one_line(popout.report(**context.params)))
 
 
 def export(
@@ -69,6 +75,8 @@ def export(
     ] = False,
     shard_size: Annotated[int, Option(metavar="N", help="The most samples in a shard.")] = 1000,
     photos: Annotated[bool, Option(help="Put the photos into the shards.")] = True,
+    source_options: options.SourceOptions = None,
+    out_options: options.OutOptions = None,
 ) -> None:
     """Write the results as COCO, WebDataset shards or CSV."""
     print(f"{popout.export(**context.params):,} rows exported.")

@@ -69,6 +69,8 @@ def run(
     host_requests: Annotated[
         int | None, Option(metavar="N", help="The most requests at once to one host. [default: 64]")
     ] = None,
+    source_options: options.SourceOptions = None,
+    out_options: options.OutOptions = None,
     workers: Annotated[int | None, Option(metavar="N", help="Cores to use. [default: all]")] = None,
     engine: Annotated[
         Literal["auto", "ray", "local"], Option(help="auto starts Ray when the job repays it.")

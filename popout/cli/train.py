@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option, Typer
 
 import popout
-from popout.cli.options import Address, Device, Verbose
+from popout.cli.options import Address, Device, OutOptions, SourceOptions, Verbose
 from popout.logs import print_line
 from popout.models.card import headline, validation_scores
 
@@ -60,6 +60,8 @@ def net(
     workers: TrainWorkers = 1,
     device: Device = "auto",
     address: Address = None,
+    source_options: SourceOptions = None,
+    out_options: OutOptions = None,
     verbose: Verbose = False,
 ) -> None:
     """Train a saliency network.
@@ -90,6 +92,8 @@ def rst(
         int | None, Option(metavar="N", min=1, help="Cores to use. [default: all]")
     ] = None,
     address: Address = None,
+    source_options: SourceOptions = None,
+    out_options: OutOptions = None,
     verbose: Verbose = False,
 ) -> None:
     """Grow RST's forest of structured trees.
@@ -121,6 +125,8 @@ def ssd(
     workers: TrainWorkers = 1,
     device: Device = "auto",
     address: Address = None,
+    source_options: SourceOptions = None,
+    out_options: OutOptions = None,
     verbose: Verbose = False,
 ) -> None:
     """Train SSD's shape network, and fit SSD-HS's weights.

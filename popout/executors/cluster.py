@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from popout.errors import PopoutError
 from popout.executors.cores import available_cores
 from popout.executors.nodes import PRIVATE
+from popout.executors.notices import collecting_notices
 from popout.executors.ray_internals import (
     off_the_network,
     overridden,
@@ -87,7 +88,8 @@ def ray_session(cores: int | None = None, address: str | None = None) -> Iterato
             settings["execution_options"] = ray.data.ExecutionOptions(limits)
         stack.enter_context(overridden(context, **settings))
         try:
-            yield
+            with collecting_notices():
+                yield
         except ray.exceptions.RayError as error:
             if isinstance(cause := getattr(error, "cause", None), PopoutError):
                 raise cause from None

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from collections.abc import Callable, Collection
 from typing import Literal
 
 from popout.errors import PopoutError
@@ -9,6 +10,8 @@ from popout.executors.nodes import wait_for_resources
 from popout.models.registry import ModelFolder
 
 Device = Literal["auto", "cpu", "cuda"]
+Trial = Callable[[], str | None]
+"""Runs beside a GPU, and says why the CPU is the better choice, if it is."""
 
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/dxg")
 
@@ -58,16 +61,37 @@ def _free_gpus(on_ray: bool) -> float:
     return float(ray.available_resources().get("GPU", 0))
 
 
-def uses_local_gpu(device: Device, model: ModelFolder) -> bool:
-    """Decide whether this process runs the model on its GPU."""
-    return select_device(check_device(device, model), on_ray=False)[0]
+def uses_local_gpu(device: Device, models: Collection[ModelFolder], cores: int = 1) -> bool:
+    """Decide whether this process runs these models on its GPU, in place of so many cores."""
+    for model in models:
+        device = check_device(device, model)
+    return select_device(device, False, network_trial(models, cores))[0]
 
 
-def select_device(device: Device, on_ray: bool, workers: int = 1) -> tuple[bool, str]:
+def network_trial(models: Collection[ModelFolder], cores: int) -> Trial:
+    """Make the trial for predicting with these models."""
+
+    def trial() -> str | None:
+        from popout.executors.gpu_trial import try_networks
+
+        return try_networks(listed, cores)
+
+    listed = list(models)
+    return trial
+
+
+def select_device(
+    device: Device, on_ray: bool, trial: Trial = lambda: None, workers: int = 1
+) -> tuple[bool, str]:
     """Decide whether the work goes to GPUs, and word a line that says so.
 
-    `auto` takes the GPUs that are there and free, if there is one for each of the `workers`.
+    `auto` takes the GPUs that are there and free, if there is one for each of the `workers`, and
+    if one of them passes the trial.
     """
+
+    def examine() -> str | None:
+        return gpu_problem() or (trial() if device == "auto" else None)
+
     if device == "cpu" or (device == "auto" and _free_gpus(on_ray) < workers):
         return False, "device: cpu"
     if on_ray and not wait_for_resources(1, True):
@@ -78,9 +102,9 @@ def select_device(device: Device, on_ray: bool, workers: int = 1) -> tuple[bool,
     if on_ray:
         from popout.executors.probe import on_workers
 
-        (problem,) = on_workers(gpu_problem, [{"num_cpus": 0, "num_gpus": 1}])
+        (problem,) = on_workers(examine, [{"num_cpus": 0, "num_gpus": 1}])
     else:
-        problem = gpu_problem()
+        problem = examine()
     if problem and device == "cuda":
         where = "the GPU worker" if on_ray else "this machine"
         raise PopoutError(f"--device cuda cannot run on {where}: {problem}.\nOr pass --device cpu.")

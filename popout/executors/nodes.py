@@ -18,6 +18,7 @@ CPU_NODE = "cpu_node"
 """A resource that the files in cluster/ give to CPU workers, and to the head, to announce it."""
 
 _MAX_THREADS = 16
+"""More do not speed up one process of torch."""
 _LAUNCH_TIMEOUT_S = 30.0
 """Seconds in which an autoscaler begins to launch a node, if it ever will."""
 
@@ -63,11 +64,13 @@ def on_cpu_nodes() -> dict[str, Any]:
     return {}
 
 
-def cores_per_worker(workers: int, gpu: bool, nodes: Iterable[NodeResources]) -> int:
+def cores_per_worker(
+    workers: int, gpu: bool, nodes: Iterable[NodeResources], most: int | None = _MAX_THREADS
+) -> int:
     """Find the most cores that each of these workers can have at once, or 0 if they do not fit."""
     nodes = list(nodes)
     usable = [shape for shape in nodes if bool(shape.gpus) == gpu] or ([] if gpu else nodes)
-    for cores in range(_MAX_THREADS, 0, -1):
+    for cores in range(most or max((shape.cpus for shape in usable), default=0), 0, -1):
         room = (min(shape.cpus // cores, shape.gpus if gpu else shape.cpus) for shape in usable)
         if sum(room) >= workers:
             return cores

@@ -11,6 +11,7 @@ from typing import Any
 from popout.errors import PopoutError
 from popout.executors.nodes import live_nodes, on_cpu_nodes
 from popout.storage.location import Location, is_storage_failure
+from popout.storage.patience import as_first_contact
 from popout.storage.urls import without_secrets
 from popout.version import __version__
 
@@ -67,7 +68,12 @@ def on_workers[Result](function: Callable[[], Result], asks: list[dict[str, Any]
         same = theirs.__version__ == version
         return socket.gethostname(), theirs.__version__, pickle.loads(call)() if same else None
 
-    task, call, pending = ray.remote(max_retries=10)(visit), ray.cloudpickle.dumps(function), []
+    ends = int(any(it.get("num_gpus") for it in asks))  # An idle process would keep its GPU memory.
+    task, call, pending = (
+        ray.remote(max_retries=10, max_calls=ends)(visit),
+        ray.cloudpickle.dumps(function),
+        [],
+    )
     for options in map(dict, asks):
         if node := options.pop("node", None):
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(node, soft=True)
@@ -95,8 +101,9 @@ def _unseen(places: dict[str, Location]) -> str | None:
     for name, place in places.items():
         reason = ""
         try:
-            if place.exists():
-                continue
+            with as_first_contact():
+                if place.exists():
+                    continue
         except Exception as error:
             if not is_storage_failure(error):
                 raise
@@ -104,7 +111,7 @@ def _unseen(places: dict[str, Location]) -> str | None:
         fix = (
             "It is a local path. Use a URL such as s3://, or mount it at that path on every node."
             if place.is_local
-            else "Workers use their own credentials and endpoint, not the driver's."
+            else "Workers use their own credentials and endpoint, unless storage options give them."
         )
         return f"the worker {socket.gethostname()} cannot see {name}{reason}.\n{fix}"
     return None

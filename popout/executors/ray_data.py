@@ -1,6 +1,7 @@
 """A pool of actors on Ray Data, which grows with the cluster and survives lost nodes."""
 
 import math
+import os
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,12 +9,16 @@ from typing import Any, Self
 
 from popout.executors.nodes import cores_per_worker, live_nodes, may_grow, on_cpu_nodes
 from popout.executors.shards import on_worker, unwrap
+from popout.storage.fencing import ReplacedError
 
 _FILES_PER_S = 30
 """The most shards that the driver hands out, and journal files that it folds, on any cluster."""
 _MAX_REQUESTED = 1000
 _GPU_SPEED_UP = 4
-"""Roughly how much faster a core gets through images when the network runs elsewhere."""
+"""Roughly how much faster a core gets through images when the network runs elsewhere.
+
+It only sizes shards and pools.
+"""
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class ActorPool:
         """Size a pool for this many `seconds` of one core's work, on at most `workers` cores."""
         nodes = live_nodes().values()
         now = max(sum(shape.gpus if gpu else shape.cpus for shape in nodes), 1)
-        cores = max(cores_per_worker(now, gpu, nodes), 1) if gpu else 1
+        cores = max(cores_per_worker(now, gpu, nodes, most=None), 1) if gpu else 1
         cores = min(cores, workers or cores)
         limit = workers and workers // cores
         # A new node is worth its start if each of its actors gets a minute of work.
@@ -91,4 +96,6 @@ class _Actor:
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         outcome = self._run(lambda: unwrap(self._work)(str(batch["shard"][0])))
+        if isinstance(outcome, ReplacedError):
+            os._exit(1)  # It takes no further shard. If its node is alive, Ray starts another.
         return {"shard": batch["shard"], "outcome": [pickle.dumps(outcome)]}

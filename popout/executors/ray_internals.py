@@ -72,3 +72,22 @@ def is_launching() -> bool:
         status = json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}")
         report = status.get("autoscaler_report") or {}
     return bool(report.get("pending_nodes") or report.get("pending_launches"))
+
+
+def job_note() -> str:
+    """Read the text that a process of this job has last left with the head."""
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    return str((_internal_kv_get(_note_key()) or b"").decode())
+
+
+def set_job_note(text: str) -> None:
+    from ray.experimental.internal_kv import _internal_kv_put
+
+    _internal_kv_put(_note_key(), text)
+
+
+def _note_key() -> str:
+    import ray
+
+    return f"popout/{ray.get_runtime_context().get_job_id()}"

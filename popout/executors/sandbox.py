@@ -58,7 +58,10 @@ class SandboxPool:
         factory: str,
         arguments: tuple[Any, ...],
         callback: Callable[..., Any] = lambda: None,
+        trusted: bool = False,
     ) -> None:
+        """`trusted` children get the whole environment, with its credentials."""
+        self._is_trusted = trusted
         self._setup, self._callback, self._closed = (factory, arguments), callback, False
         self._children: list[subprocess.Popen[bytes] | None] = [None] * size
         self._ready: set[int] = set()
@@ -124,7 +127,7 @@ class SandboxPool:
         self._check_open()
         if not (child := self._children[slot]):
             self._ready.discard(slot)
-            child = self._children[slot] = _start()
+            child = self._children[slot] = _start(self._is_trusted)
             with contextlib.suppress(BrokenPipeError):  # Its reply will be missed.
                 _send(self._setup, child.stdin)
         return child
@@ -144,9 +147,11 @@ def _unwrap(kind: int, value: Any) -> Any:
     return value
 
 
-def _start() -> subprocess.Popen[bytes]:
+def _start(trusted: bool) -> subprocess.Popen[bytes]:
     path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    inherited = {
+        name: value for name, value in os.environ.items() if trusted or _INHERITED.fullmatch(name)
+    }
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,

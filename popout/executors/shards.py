@@ -9,15 +9,20 @@ from itertools import islice
 from typing import Any
 
 from popout.errors import PopoutError
-from popout.executors.nodes import on_cpu_nodes
+from popout.executors.nodes import live_nodes, on_cpu_nodes
+from popout.executors.notices import post_notices
 from popout.executors.probe import require_version
+from popout.storage.listing import Helpers
 from popout.storage.location import Location, storage_errors
+from popout.storage.stores.base import ObjectStore, Page, Query
 from popout.version import __version__
 
 logger = logging.getLogger(__name__)
 
 
 _LOG_INTERVAL_S = 30.0
+_MAX_LISTERS = 32
+"""The driver could not take in more."""
 _MAX_RETRIES = 20
 """How often one task may die. Ray's default of 3 is too few for spot nodes."""
 
@@ -32,6 +37,7 @@ def on_worker(what: str) -> Callable[..., Any]:
     def run[Result](function: Callable[..., Result], *arguments: Any) -> Result | PopoutError:
         try:
             require_version(version)
+            post_notices()
             with storage_errors(f"make the {what}"):
                 return function(*arguments)
         except PopoutError as error:
@@ -117,6 +123,21 @@ def map_sharing[Item](
     loaded = [remote.remote(load, part) for part in parts] if items else []
     for _ in _counted(finished(), len(items), what):
         pass
+
+
+def listing_helpers() -> Helpers:
+    """Offer the cores that are up to fetch a listing's pages. They may be at work meanwhile."""
+    import ray
+
+    def fetch(store: ObjectStore, query: Query) -> Page:
+        page: Page = unwrap(ray.get(remote.remote(ObjectStore.listed, store, query)))
+        return page
+
+    here, run = ray.get_runtime_context().get_node_id(), on_worker("listing")
+    cores = sum(shape.cpus for node, shape in live_nodes().items() if node != here)
+    options = {"num_cpus": 0, "max_retries": _MAX_RETRIES, "scheduling_strategy": "SPREAD"}
+    remote = ray.remote(**options)(run)
+    return Helpers(min(cores, _MAX_LISTERS), fetch)
 
 
 def _max_tasks() -> int | None:

@@ -21,6 +21,7 @@ from popout.ops.masks import read_grey
 from popout.ops.metrics import MetricAccumulator, measure
 from popout.sources.pairs import Pair, pair_by_stem
 from popout.storage.location import REQUESTS, Location, Url, prefetch, storage_errors
+from popout.storage.options import GivenOptions
 from popout.store.folder import RECORD, OutputFolder
 
 logger = logging.getLogger(__name__)
@@ -58,6 +59,8 @@ def evaluate(
     *,
     workers: int | None = None,
     address: str | None = None,
+    source_options: GivenOptions = None,
+    out_options: GivenOptions = None,
     verbose: bool = False,
 ) -> list[Evaluation]:
     """Score one or more methods' maps against true masks.
@@ -67,13 +70,15 @@ def evaluate(
         masks: The folder of true masks, which are paired with the maps by stem.
         workers: How many threads to use. By default one for each core.
         address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
+        source_options: How `masks` is reached, such as {"anonymous": True}.
+        out_options: How `maps` are reached.
         verbose: Show each step on standard error.
     """
     folders = [
-        Location.of(url)
+        Location.of(url, out_options)
         for url in (maps if isinstance(maps, Sequence) and not isinstance(maps, str) else [maps])
     ]
-    truth = Location.of(masks)
+    truth = Location.of(masks, source_options)
     is_local = truth.is_local and all(folder.is_local for folder in folders)
     with forward_logs(print_line, verbose), ExitStack() as stack:
         if cluster := cluster_address(address):

@@ -17,4 +17,4 @@ def load(model: str | os.PathLike[str] = "default", *, device: Device = "cpu") -
         device: "cpu", "cuda", or "auto" to take a usable GPU if one is there.
     """
     folder = registry.find(model)
-    return folder.fetched().open(partial(open_backend, gpu=uses_local_gpu(device, folder)))
+    return folder.fetched().open(partial(open_backend, gpu=uses_local_gpu(device, [folder])))

@@ -79,7 +79,7 @@ class Predictor:
         style = Settings(**settings, name=None)
         self._outputs = requested_outputs(write, crop, style, outputs, masks_in_rows=True)
         escalation = Escalation.requested(folder, escalate, below)
-        gpu = all(uses_local_gpu(device, it) for it in in_use(folder, escalation).values())
+        gpu = uses_local_gpu(device, in_use(folder, escalation).values(), workers)
         self._pool = ProcessorPool(folder, workers, gpu, timeout, escalation)
         weakref.finalize(self, self._pool.close)
         self._pool.start_first()

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import os
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from popout.outputs.base import Row
 from popout.pipelines.status import survey
 from popout.sources.stored import input_of, open_reader
 from popout.storage.location import Location, Url, prefetch, storage_errors
+from popout.storage.options import GivenOptions, StorageOptions
 from popout.store.folder import REPORT, OutputFolder
 from popout.store.report_page import write_page
 from popout.store.schema import FAILED, OK
@@ -58,17 +60,31 @@ class _Selection:
                 examples.append(row)
 
 
-def report(out: Url, page: Url | None = None) -> str:
+def report(
+    out: Url,
+    page: Url | None = None,
+    *,
+    source_options: GivenOptions = None,
+    out_options: GivenOptions = None,
+) -> str:
     """Write one HTML page to look through, and return where it is.
 
     Args:
         out: The folder or URL prefix of a run.
         page: Where to write. By default `report.html` in `out`.
+        source_options: How the run's source is reached, since `out` does not record that.
+        out_options: How `out` is reached, and `page` if it is in the same kind of storage.
     """
-    folder, picks = OutputFolder(Location.of(out)), _Selection()
+    folder, picks = OutputFolder(Location.of(out, out_options)), _Selection()
     state, record = survey(folder, picks.add)
     rows = {row["path"]: row for row in picks.sample + picks.least_confident}
-    pictures = _pictures(list(rows.values()), folder, record.source, record.settings.column)
+    pictures = _pictures(
+        list(rows.values()),
+        folder,
+        record.source,
+        record.settings.column,
+        StorageOptions.parse(source_options),
+    )
 
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("popout.pipelines"),
@@ -83,20 +99,20 @@ def report(out: Url, page: Url | None = None) -> str:
         picks=picks,
         pictures=pictures,
     )
-    target = Location.of(page) if page else folder.root / REPORT
+    target = folder.root.named(os.fspath(page)) if page else folder.root / REPORT
     with storage_errors(f"write {target}"):
         write_page(target, html.encode())
     return str(target)
 
 
 def _pictures(
-    rows: list[Row], folder: OutputFolder, source: str, column: str | None
+    rows: list[Row], folder: OutputFolder, source: str, column: str | None, options: StorageOptions
 ) -> dict[str, dict[str, str | None]]:
     """Encode each row's photo and mask as data URLs. What can no longer be read is left out."""
     rows = sorted(rows, key=lambda row: (row["origin"], row["origin_offset"] or 0))
     reader = None
     with contextlib.suppress(PopoutError), storage_errors("read the source"):
-        reader = open_reader(source, column)
+        reader = open_reader(source, column, options)
     setup = "popout.processor.thumbnail:thumbnailer", (_THUMBNAIL, _TIMEOUT_S)
     sandboxes = SandboxPool(min(available_cores(), 4), *setup)
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from popout.storage.location import Location, Url, storage_errors
+from popout.storage.options import GivenOptions
 from popout.store.folder import OutputFolder, RunRecord
 from popout.store.lease import is_held
 from popout.store.schema import OK, RowCounts, count_values
@@ -46,13 +47,14 @@ class Status:
     unusable_corrections: list[str]
 
 
-def status(out: Url) -> Status:
+def status(out: Url, *, out_options: GivenOptions = None) -> Status:
     """Count the rows of a run, those still in its journal included. Nothing is written.
 
     Args:
         out: The folder or URL prefix of the run.
+        out_options: How it is reached.
     """
-    return survey(OutputFolder(Location.of(out)))[0]
+    return survey(OutputFolder(Location.of(out, out_options)))[0]
 
 
 def survey(

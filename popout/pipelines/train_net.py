@@ -18,6 +18,7 @@ from popout.ops.net.settings import (
     architecture_from_json,
 )
 from popout.storage.location import Url
+from popout.storage.options import GivenOptions
 from popout.training.net.recipe import PRESETS, Recipe
 from popout.training.parents import find_parent
 from popout.training.recipe import apply_overrides, preset_named
@@ -36,6 +37,8 @@ def train_net(
     workers: int = 1,
     device: Device = "auto",
     address: str | None = None,
+    source_options: GivenOptions = None,
+    out_options: GivenOptions = None,
     say: Callable[[str], None] | None = None,
     verbose: bool = False,
 ) -> dict[str, Any]:
@@ -54,6 +57,8 @@ def train_net(
         workers: Ray Train workers, which share the cores and multiply the batch.
         device: "cpu", "cuda", or "auto" to take usable GPUs if they are there.
         address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
+        source_options: How `data` is reached, such as {"anonymous": True}.
+        out_options: How `out` is reached.
         say: Is called with each line of progress.
         verbose: Report each stage too, on standard error if there is no `say`.
 
@@ -63,7 +68,9 @@ def train_net(
     require_torch()
     check_device(device)
     with forward_logs(say, verbose):
-        parent, teaching = (find_parent(name, out) if name else None for name in (init, teacher))
+        parent, teaching = (
+            find_parent(name, out, out_options) if name else None for name in (init, teacher)
+        )
     base = preset_named(PRESETS, preset or ("finetune" if parent else "tuned"))
     settings = _settings(base, recipe, parent, teaching)
     _check_transformers(settings, teaching)
@@ -77,7 +84,9 @@ def train_net(
         None,
         None,
     )
-    with TrainingRun.begin("net", data, out, say, verbose, bool(teacher)) as run:
+    with TrainingRun.begin(
+        "net", data, out, say, verbose, (source_options, out_options), bool(teacher)
+    ) as run:
         if teacher and not (run.unlabelled or isinstance(settings.training, DistillationConfig)):
             images = run.data / "images"
             raise PopoutError(

@@ -10,6 +10,7 @@ from popout.models.config import FOREST, GRAPH
 from popout.models.rst import RstModel, proposal_network
 from popout.ops.rst.settings import Features, Inference
 from popout.storage.location import Location, Url
+from popout.storage.options import GivenOptions
 from popout.storage.tables import read_arrays
 from popout.training.parents import find_parent
 from popout.training.recipe import apply_overrides, preset_named
@@ -33,6 +34,8 @@ def train_rst(
     network: Url = "default",
     workers: int | None = None,
     address: str | None = None,
+    source_options: GivenOptions = None,
+    out_options: GivenOptions = None,
     say: Callable[[str], None] | None = None,
     verbose: bool = False,
 ) -> dict[str, Any]:
@@ -46,6 +49,8 @@ def train_rst(
         network: The network that makes the proposals.
         workers: How many cores to use. By default all.
         address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
+        source_options: How `data` is reached, such as {"anonymous": True}.
+        out_options: How `out` is reached.
         say: Is called with each line of progress.
         verbose: Report each stage too, on standard error if there is no `say`.
 
@@ -53,13 +58,16 @@ def train_rst(
         The contents of the model's `model.json`.
     """
     with forward_logs(say, verbose):
-        parent = find_parent(network, out)
+        parent = find_parent(network, out, out_options)
     settings = apply_overrides(recipe, preset_named(PRESETS, preset))
     settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
     features = settings.features
     proposal_network(parent.graph, features)  # It may lack the maps that these features read.
 
-    with TrainingRun.begin("rst", data, out, say, verbose) as run, run.on_ray(address, workers):
+    with (
+        TrainingRun.begin("rst", data, out, say, verbose, (source_options, out_options)) as run,
+        run.on_ray(address, workers),
+    ):
         stages, samples = run.stages, run.samples(settings.data, STORED_SIDE)
         proposer = run.network(parent)
         trunk = proposer if features.kind == "trunk" else None

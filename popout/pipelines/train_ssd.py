@@ -14,6 +14,7 @@ from popout.models.config import FUSION, GRAPH, HEAD
 from popout.models.registry import ModelFolder
 from popout.models.ssd import open_trunk, trunk_tokens
 from popout.storage.location import Url
+from popout.storage.options import GivenOptions
 from popout.training.parents import find_parent
 from popout.training.recipe import apply_overrides, preset_named
 from popout.training.run import TrainingRun, require_torch
@@ -36,6 +37,8 @@ def train_ssd(
     workers: int = 1,
     device: Device = "auto",
     address: str | None = None,
+    source_options: GivenOptions = None,
+    out_options: GivenOptions = None,
     say: Callable[[str], None] | None = None,
     verbose: bool = False,
 ) -> dict[str, Any]:
@@ -50,6 +53,8 @@ def train_ssd(
         workers: Ray Train workers, which share the cores and multiply the batch.
         device: "cpu", "cuda", or "auto" to take usable GPUs if they are there.
         address: A Ray cluster, as "HOST:PORT" or "auto"; or "local". By default $RAY_ADDRESS.
+        source_options: How `data` is reached, such as {"anonymous": True}.
+        out_options: How `out` is reached.
         say: Is called with each line of progress.
         verbose: Report each stage too, on standard error if there is no `say`.
 
@@ -61,14 +66,14 @@ def train_ssd(
     settings = apply_overrides(recipe, preset_named(PRESETS, preset))
     shape, schedule, empty = settings.network, settings.training, settings.training.empty_scenes
     with forward_logs(say, verbose):
-        parent = None if shape.backbone else find_parent(network, out)
+        parent = None if shape.backbone else find_parent(network, out, out_options)
     if parent:
         settings = dataclasses.replace(settings, card=settings.card.built_on(parent))
 
     from popout.training.fitting import fit
     from popout.training.ssd.task import ShapeTask, export, export_backbone, store_start
 
-    with TrainingRun.begin("ssd", data, out, say, verbose) as run:
+    with TrainingRun.begin("ssd", data, out, say, verbose, (source_options, out_options)) as run:
         stages = run.stages
         trunk = run.network(parent) if parent else None
         if shape.form == "roi" and not parent:

@@ -1,46 +1,41 @@
 """The work on one image. It runs in a sandbox."""
 
+from functools import partial
+
 import cv2
 from PIL import AvifImagePlugin
 
-from popout.backends.base import Backend, Network
+from popout.backends.base import OpenBackend
 from popout.backends.registry import open_backend
 from popout.errors import UnreadableImageError, UnusableMaskError
-from popout.executors.sandbox import call_parent
 from popout.models.config import KINDS
 from popout.models.escalation import Escalation, in_use
 from popout.models.model import as_photo
 from popout.models.prediction import Prediction
 from popout.models.registry import ModelFolder
-from popout.ops.arrays import Array, Pixels
 from popout.ops.geometry import Box, confidence
 from popout.ops.masks import read_correction
 from popout.ops.photo import Photo
 from popout.outputs.base import Row
+from popout.processor.gpu import GpuClient
 from popout.processor.limits import within_limits
 from popout.processor.pool import Request, Result
 
 
-class _ParentBackend(Backend):
-    """Has the parent run the network, where the images of all its sandboxes share a GPU."""
-
-    def __init__(self, network: Network) -> None:
-        self._network = network.sha256, network.feature_maps
-        self.size = call_parent(*self._network, None)
-
-    def run(self, square: Pixels) -> list[Array]:
-        return list(call_parent(*self._network, square))
-
-
 class ImageProcessor:
-    """Decodes an image, finds its mask, and renders its outputs."""
+    """Decodes an image, finds its mask, and renders its outputs. `gpu` is a server's address."""
 
     def __init__(
-        self, model: ModelFolder, timeout: float, gpu: bool, escalation: Escalation | None = None
+        self,
+        model: ModelFolder,
+        timeout: float,
+        gpu: str | None,
+        escalation: Escalation | None = None,
     ) -> None:
         cv2.setNumThreads(1)
         AvifImagePlugin.DEFAULT_MAX_THREADS = 1
-        self._folders, backend = in_use(model, escalation), _ParentBackend if gpu else open_backend
+        self._folders = in_use(model, escalation)
+        backend: OpenBackend = partial(GpuClient, gpu) if gpu else open_backend
         self._models = {weights: it.open(backend) for weights, it in self._folders.items()}
         for loaded in self._models.values():
             loaded.warm_up()  # Here it counts against no image's deadline.

@@ -1,7 +1,6 @@
 """Sending images to sandboxes. This side imports no decoder."""
 
-import functools
-import threading
+from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 from popout.executors.sandbox import SandboxPool
@@ -50,15 +49,21 @@ class ProcessorPool:
         gpu: bool,
         timeout: float,
         escalation: Escalation | None = None,
+        server: str | None = None,
     ) -> None:
+        """`server` is the address of a `GpuServer`. Without one, a pool on a GPU starts its own."""
         model, escalation = model.fetched(), escalation and escalation.fetched()
-        self._models, self._timeout = in_use(model, escalation), timeout
-        self._loading = threading.Lock()
-        self._backend = functools.cache(self._open_on_gpu)
+        self._timeout, self._exits = timeout, ExitStack()
+        if gpu and not server:
+            from popout.processor.gpu import GpuServer
+
+            server = self._exits.enter_context(
+                closing(GpuServer(in_use(model, escalation)))
+            ).address
         # While one sandbox waits for the GPU, another has its core. Those that wait are a batch.
         self.size = cores * (2 if gpu else 1)
-        setup = "popout.processor.image:ImageProcessor", (model, timeout, gpu, escalation)
-        self._sandboxes = SandboxPool(self.size, *setup, self._run_network)
+        setup = "popout.processor.image:ImageProcessor", (model, timeout, server, escalation)
+        self._sandboxes = self._exits.enter_context(closing(SandboxPool(self.size, *setup)))
 
     def __call__(self, request: Request) -> Result:
         result: Result = self._sandboxes.call(request, self._timeout)
@@ -69,15 +74,4 @@ class ProcessorPool:
         self._sandboxes.start_first()
 
     def close(self) -> None:
-        self._sandboxes.close()
-
-    def _run_network(self, weights: str, feature_maps: tuple[str, ...], square: Any) -> Any:
-        """Answer a sandbox with the network's outputs or, for no image, with its size."""
-        with self._loading:
-            backend = self._backend(weights, feature_maps)
-        return backend.size if square is None else backend.run(square)
-
-    def _open_on_gpu(self, weights: str, feature_maps: tuple[str, ...]) -> Any:
-        from popout.backends.registry import open_backend
-
-        return open_backend(self._models[weights].network(*feature_maps), gpu=True)
+        self._exits.close()

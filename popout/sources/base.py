@@ -10,6 +10,7 @@ from typing import IO, ClassVar, Literal, NamedTuple, Self
 
 from popout.errors import UnreadableImageError
 from popout.sources.columns import Columns
+from popout.storage.listing import Helpers
 from popout.storage.location import File, Location
 from popout.storage.stores.base import ArchivedError
 
@@ -78,6 +79,7 @@ class ListingContext:
     """Tells whether a path below the source's root is one of popout's own files."""
     spread: Callable[[Callable[[File], object], list[File]], object] | None = None
     """Maps a function over files on a cluster's workers."""
+    helpers: Helpers | None = None
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,9 @@ class FolderSource(Source):
 
     def inputs(self, context: ListingContext) -> Iterator[Input | None]:
         containers = []
-        for file in self._matches(self.pattern) if self.pattern else self.root.files():
+        pattern = self.pattern
+        files = self.root.files(not pattern or "/" in pattern or "**" in pattern, context.helpers)
+        for file in self._matches(files, pattern) if pattern else files:
             path, size, version, unavailable, problem = file
             if context.is_output(path):
                 continue
@@ -60,9 +62,10 @@ class FolderSource(Source):
             else:
                 sniff = not formats.has_image_suffix(path)
                 yield Input(name, size, version, origin, None, None, sniff, unavailable, problem)
+        containers.sort(key=lambda file: file.path)
         yield from list_members(self, containers, context, prefixed=True)
 
-    def _matches(self, pattern: str) -> Iterator[File]:
+    def _matches(self, files: Iterator[File], pattern: str) -> Iterator[File]:
         """Yield the files that match, and whatever cannot be looked into but may hold some."""
         try:
             patterns = {pattern, *braceexpand(pattern, escape=False)}
@@ -73,7 +76,7 @@ class FolderSource(Source):
             re.compile("|".join(map(glob_translate, texts)) or "$^")
             for texts in (patterns, parents)
         )
-        for file in self.root.files(recursive="/" in pattern or "**" in pattern):
+        for file in files:
             if whole.match(file.path) or (
                 file.unavailable and folders.match(file.path.rstrip("/"))
             ):

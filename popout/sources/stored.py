@@ -8,11 +8,12 @@ from popout.sources.columns import Columns
 from popout.sources.reader import Reader
 from popout.sources.registry import open_source
 from popout.storage.location import Location
+from popout.storage.options import StorageOptions
 
 
-def open_reader(source: str, column: str | None) -> Reader:
+def open_reader(source: str, column: str | None, options: StorageOptions) -> Reader:
     """Open the SOURCE that a run recorded."""
-    place = Location.of(source)
+    place = Location.of(source, options)
     return Reader(open_source(place, place.details(), Columns(column)))
 
 

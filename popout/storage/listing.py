@@ -1,7 +1,7 @@
 """Listing a bucket in many streams at once.
 
 A page shows how dense the keys are, and so where to cut what follows it. The pieces are prefixes
-of its last key, so they need no guess at the alphabet, and no key is fetched twice.
+of its last key, so they need no guess at the alphabet.
 """
 
 import itertools
@@ -25,6 +25,41 @@ class Helpers(NamedTuple):
     fetch: Callable[[ObjectStore, Query], Page] = ObjectStore.listed
 
 
+class _Range(NamedTuple):
+    """What a query finds of the keys that start with `prefix`, but not with `skipped`."""
+
+    query: Query
+    prefix: str
+    skipped: str | None = None
+
+    def own(self, page: Page) -> list[Object]:
+        return [
+            it
+            for it in page.objects
+            if it.path.startswith(self.prefix)
+            and not (self.skipped and it.path.startswith(self.skipped))
+        ]
+
+    def rest(self, page: Page, cuts: bool) -> list["_Range"]:
+        """Make the ranges for all that follows a page."""
+        if not page.token or (page.objects and not page.objects[-1].path.startswith(self.prefix)):
+            return []
+        own = self.own(page) if cuts else []
+        pairs = zip(own[0].path, own[-1].path, strict=False) if own else ()
+        shared = sum(itertools.takewhile(bool, (one == other for one, other in pairs)))
+        if not (depths := range(shared, max(shared - _CUTS, len(self.prefix)), -1)):
+            return [self._replace(query=self.query._replace(token=page.token))]
+        last = own[-1].path
+        prefixes = [*(last[:depth] for depth in depths), self.prefix]
+        outer = [self._after(it + _LAST, wider, it) for it, wider in itertools.pairwise(prefixes)]
+        return [*reversed(outer), self._after(last, prefixes[0], None)]
+
+    def _after(self, key: str, prefix: str, skipped: str | None) -> "_Range":
+        # SeaweedFS loses keys if a prefix ends within a name, and `after` is in a folder below.
+        asked = prefix[: prefix.rindex("/") + 1] if "/" in key[len(prefix) :] else prefix
+        return _Range(Query(asked, key, limit=self.query.limit), prefix, skipped)
+
+
 def list_objects(store: ObjectStore, query: Query, helpers: Helpers | None) -> Iterator[Object]:
     """Yield each object that a query finds once, in no particular order."""
     page = store.listed(query)
@@ -33,46 +68,22 @@ def list_objects(store: ObjectStore, query: Query, helpers: Helpers | None) -> I
         return
     helpers = helpers or Helpers()
     may_cut = query.recursive and _skips_rightly(store, query, page)
-    waiting = deque(_rest(query, page, may_cut))
-    running: dict[Future[Page], tuple[Query, bool]] = {}
+    waiting = deque(_Range(query, query.prefix).rest(page, may_cut))
+    running: dict[Future[Page], tuple[_Range, bool]] = {}
     pool = ThreadPoolExecutor(streams := STREAMS + helpers.streams)
     try:
         while waiting or running:
             while waiting and len(running) < streams:
-                query = waiting.popleft()
+                keys = waiting.popleft()
                 is_afar = sum(afar for _, afar in running.values()) < helpers.streams
-                fetch = helpers.fetch if is_afar else ObjectStore.listed
-                running[pool.submit(fetch, store, query)] = query, is_afar
+                fetch = helpers.fetch if is_afar else type(store).listed
+                running[pool.submit(fetch, store, keys.query)] = keys, is_afar
             for done in wait(running, return_when=FIRST_COMPLETED).done:
-                (query, _), page = running.pop(done), done.result()
-                waiting += _rest(query, page, may_cut and len(waiting) + len(running) < streams)
-                yield from _own(query, page.objects)
+                (keys, _), page = running.pop(done), done.result()
+                waiting += keys.rest(page, may_cut and len(waiting) + len(running) < streams)
+                yield from keys.own(page)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _rest(query: Query, page: Page, cuts: bool) -> list[Query]:
-    """Make the queries for all that follows a page."""
-    if not page.token:
-        return []
-    if cuts and (own := _own(query, page.objects)):
-        last, queries = own[-1].path, []
-        pairs, after = zip(own[0].path, last, strict=False), last
-        shared = sum(itertools.takewhile(bool, (one == other for one, other in pairs)))
-        for depth in range(shared, max(shared - _CUTS, len(query.prefix)), -1):
-            queries.append(Query(last[:depth], after, limit=query.limit))
-            after = last[:depth] + _LAST
-        if queries:
-            return [Query(query.prefix, after, limit=query.limit), *reversed(queries)]
-    return [query._replace(token=page.token)]
-
-
-def _own(query: Query, objects: list[Object]) -> list[Object]:
-    """Leave out any key of a prefix that the query was to skip."""
-    if not (query.after and query.after.endswith(_LAST)):
-        return objects
-    skipped = query.after[:-1]
-    return [it for it in objects if not it.path.startswith(skipped)]
 
 
 def _skips_rightly(store: ObjectStore, query: Query, page: Page) -> bool:

@@ -21,6 +21,8 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 3.0
 _QUIET_S, _REPEAT_S = 1.0, 60.0
 
 _first_contact: ContextVar[bool] = ContextVar("first_contact", default=False)
+_told: dict[str, float] = {}
+_write: Callable[[str], None] = logger.info
 
 
 class UnavailableError(OSError):
@@ -50,7 +52,7 @@ class Patience:
 
     def __init__(self) -> None:
         self.has_answered = False
-        self._succeeded = self._gave_up = self._told = -math.inf
+        self._succeeded = self._gave_up = -math.inf
         self._owes_all_clear = False
 
     def __call__[Result](self, request: Callable[[], Result], place: str) -> Result:
@@ -89,19 +91,30 @@ class Patience:
         return now - began > OUTAGE_S * (_BUSY_FACTOR if lets_some_through else 1)
 
     def _tell(self, error: UnavailableError, place: str, began: float) -> None:
-        now = time.monotonic()
-        if now - began < _QUIET_S or now - self._told < _REPEAT_S:
+        if time.monotonic() - began < _QUIET_S or not self.has_answered or _first_contact.get():
             return
-        if self.has_answered and not _first_contact.get():
-            self._told, self._owes_all_clear = now, not isinstance(error, BusyError)
-            if isinstance(error, BusyError):
-                logger.info(f"{place} is busy ({error}). Slowing down")
-            else:
-                minutes = f"{OUTAGE_S / 60:g} minutes"
-                logger.info(f"{place} is not answering ({error}). Trying again for up to {minutes}")
+        if isinstance(error, BusyError):
+            tell(f"{place} is busy ({error}). Slowing down")
+        else:
+            self._owes_all_clear, minutes = True, f"{OUTAGE_S / 60:g} minutes"
+            tell(f"{place} is not answering ({error}). Trying again for up to {minutes}")
 
     def _note_answer(self, place: str, attempt: int) -> None:
         self.has_answered, self._succeeded = True, time.monotonic()
         if attempt and self._owes_all_clear:
             self._owes_all_clear = False
-            logger.info(f"{place} answers again")
+            tell(f"{place} answers again")
+
+
+def tell(line: str) -> None:
+    """Log a line, but its gist at most once a minute."""
+    gist, now = line.partition(" (")[0], time.monotonic()
+    if now - _told.get(gist, -math.inf) > _REPEAT_S:
+        _told[gist] = now
+        _write(line)
+
+
+def relay_to(write: Callable[[str], None]) -> None:
+    """Send this process's lines elsewhere, since nobody reads its log."""
+    global _write
+    _write = write

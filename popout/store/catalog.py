@@ -48,11 +48,11 @@ class Catalog:
     present   the same two hashes for each file that is in OUT
     """
 
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, workspace: Path, name: str = "catalog") -> None:
         settings: dict[str, Any] = {
             "memory_limit": "256MB",
             "threads": 2,
-            "temp_directory": str(workspace / "catalog"),
+            "temp_directory": str(workspace / name),
             "autoinstall_known_extensions": False,
             "preserve_insertion_order": False,
         }

@@ -13,6 +13,7 @@ from popout.errors import PopoutError
 from popout.ops import formats
 from popout.outputs.registry import FOLDERS
 from popout.sources.base import Source
+from popout.storage.listing import Helpers
 from popout.storage.location import File, Location
 from popout.store.journal import Journal
 
@@ -135,10 +136,10 @@ class OutputFolder:
 
         return is_output
 
-    def files(self) -> Iterator[File]:
+    def files(self, helpers: Helpers | None = None) -> Iterator[File]:
         """List the files in the outputs' folders."""
         for folder in FOLDERS.values():
-            for file in (self.root / folder).files():
+            for file in (self.root / folder).files(helpers=helpers):
                 if not formats.is_clutter(file.path):
                     yield file._replace(path=f"{folder}/{file.path}")
 

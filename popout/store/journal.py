@@ -76,6 +76,10 @@ class Journal:
         folder = self.state / f"journal/{writer}"
         return newest(*(self._read(folder / file.path) for file in folder.files()))
 
+    def is_empty(self) -> bool:
+        folders = self.results, *(self.state / name for name in ("ledger", "journal", SKIPPED))
+        return not any(prefetch(lambda folder: next(folder.files(), None), folders))
+
     def rows(self) -> Iterator[pa.Table]:
         """Yield every current row, a bucket at a time. A run may be under way."""
         layout = self._survey(0)

@@ -21,6 +21,7 @@ from typing import Self
 import msgspec
 
 from popout.errors import PopoutError, temporary_space
+from popout.storage.fencing import Fence, ReplacedError
 from popout.storage.location import Location, is_storage_failure
 
 logger = logging.getLogger(__name__)
@@ -43,7 +44,10 @@ class Lease:
     def __init__(self, folder: Location, what: str) -> None:
         self._folder, self._what, self._name = folder, what, uuid.uuid4().hex
         self._file = folder / f"{self._name}.json"
-        self._released, self._lost = threading.Event(), False
+        self._released = threading.Event()
+        self._taken = f"another run took over {what} while this one was not responding."
+        self.fence = Fence(self._file.exists, self._taken)
+        """Stops this run's writes once another has removed its claim."""
         with temporary_space():
             self.workspace = _workspace(self._name)
         """A private folder on this machine. After a kill, the next run here removes it."""
@@ -71,14 +75,12 @@ class Lease:
 
     def check(self) -> None:
         """Raise if another run has taken the folder."""
-        if self._lost:
-            raise PopoutError(
-                f"another run took over {self._what} while this one was not responding."
-            )
+        if self.fence.is_closed:
+            raise PopoutError(self._taken)
 
-    def _write(self, held: bool) -> None:
+    def _write(self, held: bool, renews: bool = False) -> None:
         claim = _Claim(socket.gethostname(), os.getpid(), held, time.time())
-        self._file.write(msgspec.json.encode(claim))
+        (self._file.fenced(self.fence) if renews else self._file).write(msgspec.json.encode(claim))
 
     def _withdraw(self) -> None:
         # A claim that cannot be removed expires, and must not hide the error that ended the run.
@@ -86,11 +88,13 @@ class Lease:
             self._file.remove()
 
     def _beat(self) -> None:
-        while not self._lost and not self._released.wait(HEARTBEAT_S):
+        while not self._released.wait(HEARTBEAT_S):
             try:
-                self._lost = not self._file.exists()
-                if not self._lost:
-                    self._write(held=True)
+                if not self._file.exists():
+                    self.fence.is_closed = True
+                self._write(held=True, renews=True)
+            except ReplacedError:
+                return
             except Exception as error:
                 if not is_storage_failure(error):
                     raise

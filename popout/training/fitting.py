@@ -10,7 +10,9 @@ from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from popout.errors import PopoutError
 from popout.executors.nodes import on_cpu_nodes
+from popout.executors.notices import post_notices
 from popout.executors.probe import require_version
+from popout.storage.fencing import Claim
 from popout.storage.location import Location
 from popout.storage.urls import without_secrets
 from popout.training.loop import LOG, SCORES, Loop, TrainTask
@@ -39,9 +41,13 @@ def fit(
 
     def work() -> None:
         require_version(version)
+        post_notices()
         context, device = ray.train.get_context(), ray.train.torch.get_device()
         rank, distribute = context.get_world_rank(), ray.train.torch.prepare_model
-        Loop(folder, task, device, cores, rank, workers, distribute).run()
+        claim = Claim(folder / "worker.json")
+        if rank == 0:  # It alone writes. One that was cut off must not replace a later checkpoint.
+            claim.take()
+        Loop(folder.fenced(claim.fence), task, device, cores, rank, workers, distribute).run()
 
     version, (cores, gpu) = __version__, resources()
     place = {} if gpu else on_cpu_nodes()

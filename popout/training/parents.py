@@ -8,18 +8,20 @@ from collections.abc import Iterator
 from popout.models.config import GRAPH
 from popout.models.registry import ModelFolder, find_network
 from popout.storage.location import Location, Url, storage_errors
+from popout.storage.options import GivenOptions
 from popout.training.stages import Stages
 
 logger = logging.getLogger(__name__)
 
 
-def find_parent(name: Url, out: Url) -> ModelFolder:
+def find_parent(name: Url, out: Url, options: GivenOptions = None) -> ModelFolder:
     """Find a network. A shipped name means the weights that OUT's training began with, if any.
 
     Those are in OUT's own stages, so its checkpoints outlast an upgrade.
     """
-    model, stages = find_network(name), Stages(Location.of(out) / "stages")
-    with storage_errors(f"read {Location.of(out)}"):
+    model, place = find_network(name), Location.of(out, options)
+    stages = Stages(place / "stages")
+    with storage_errors(f"read {place}"):
         for config in model.replaced:
             kept = stages.folder("network", config.sha256)
             if (has_graph := (kept / GRAPH).exists()) or config.sha256 in _started_from(stages):

@@ -29,6 +29,7 @@ from popout.models.config import (
 from popout.models.registry import ModelFolder
 from popout.sources.pairs import Pair, pair_by_stem
 from popout.storage.location import File, Location, Url, storage_errors
+from popout.storage.options import GivenOptions
 from popout.training.samples import Split, store_samples
 from popout.training.stages import Stage, Stages
 
@@ -70,11 +71,17 @@ class TrainingRun:
         out: Url,
         say: Callable[[str], None] | None,
         verbose: bool,
+        options: tuple[GivenOptions, GivenOptions],
         has_teacher: bool = False,
     ) -> Iterator[Self]:
-        """Check OUT and pair the images with their masks. Meanwhile the log goes to `say`."""
+        """Check OUT and pair the images with their masks. Meanwhile the log goes to `say`.
+
+        `options` are those of DATA and of OUT.
+        """
         with forward_logs(say, verbose):
-            run = cls._checked(kind, Location.of(data), Location.of(out), has_teacher)
+            run = cls._checked(
+                kind, Location.of(data, options[0]), Location.of(out, options[1]), has_teacher
+            )
             with storage_errors(f"train into {run.out}"):
                 yield run
 
@@ -124,7 +131,7 @@ class TrainingRun:
 
         @functools.cache
         def gather() -> WorkerResources:
-            gpu, line = select_device(device, True, workers)
+            gpu, line = select_device(device, True, _try_gpu, workers)
             if workers < 1 or not (cores := wait_for_resources(workers, gpu)):
                 kind = "GPU" if gpu else "core"
                 raise PopoutError(f"there is no room for {workers} workers: each needs a {kind}.")
@@ -183,6 +190,12 @@ class TrainingRun:
             )
         (self.out / CONFIG).write_json(description)
         return description
+
+
+def _try_gpu() -> str | None:
+    from popout.training.gpu_trial import try_training
+
+    return try_training()
 
 
 def _stored_config(folder: Location) -> ModelConfig | None:

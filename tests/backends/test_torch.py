@@ -71,7 +71,7 @@ def test_a_failing_gpu_stops_the_run_and_blames_no_image(disk, monkeypatch):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     monkeypatch.setattr("popout.executors.devices.gpu_problem", lambda: None)
-    monkeypatch.setattr(gpu.TorchBackend, "run_batch", fail)
+    monkeypatch.setattr(gpu.Deployed, "forward", fail)
     with pytest.raises(popout.PopoutError, match="the GPU failed: CUDA out of memory"):
         run(fill(disk / "in", 3), disk / "out", device="cuda")
     assert not popout.status((disk / "out").path).failed

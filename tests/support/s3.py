@@ -16,10 +16,15 @@ class FaultyS3:
     """`fault(method, path)` returns None, DROP, or an HTTP status with an S3 error code."""
 
     fault = None
+    watch = None
+    """`watch(method, path, client)` is told of each request first."""
+
+    def __init__(self, application=None):
+        """Another WSGI application may take moto's place."""
+        self._application = application or DomainDispatcherApplication(create_backend_app)
 
     def __enter__(self):
         logging.getLogger("werkzeug").setLevel(logging.CRITICAL)
-        self._moto = DomainDispatcherApplication(create_backend_app)
         self._server = make_server("127.0.0.1", 0, self._answer, threaded=True)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
@@ -27,6 +32,17 @@ class FaultyS3:
 
     def __exit__(self, *error):
         self._server.shutdown()
+
+    @contextlib.contextmanager
+    def also_on(self, listening):
+        """Answer on another socket too."""
+        host, port = listening.getsockname()
+        server = make_server(host, port, self._answer, threaded=True, fd=listening.fileno())
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{host}:{port}"
+        finally:
+            server.shutdown()
 
     @contextlib.contextmanager
     def holding(self, method, part, after=0):
@@ -57,9 +73,11 @@ class FaultyS3:
             release()
 
     def _answer(self, environ, start_response):
+        if self.watch:
+            self.watch(environ["REQUEST_METHOD"], environ["PATH_INFO"], environ["REMOTE_ADDR"])
         fault = self.fault and self.fault(environ["REQUEST_METHOD"], environ["PATH_INFO"])
         if fault is None:
-            return self._moto(environ, start_response)
+            return self._application(environ, start_response)
         if fault == DROP:
             environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
             raise ConnectionError

@@ -1,5 +1,6 @@
 """From an OUT to a dataset that other tools read."""
 
+import os
 from contextlib import closing
 from typing import Literal
 
@@ -9,6 +10,7 @@ from popout.pipelines.export.selection import Selection
 from popout.pipelines.export.shards import write_shards
 from popout.pipelines.export.table import write_csv
 from popout.storage.location import Location, Url, storage_errors
+from popout.storage.options import GivenOptions, StorageOptions
 from popout.store.folder import OutputFolder
 
 _BY_SUFFIX = {"json": "coco", "csv": "csv"}
@@ -23,6 +25,8 @@ def export(
     polygons: bool = False,
     shard_size: int = 1000,
     photos: bool = True,
+    source_options: GivenOptions = None,
+    out_options: GivenOptions = None,
 ) -> int:
     """Write a run's results as a dataset, and return how many rows it holds.
 
@@ -34,8 +38,14 @@ def export(
         polygons: In COCO, give each object's outline in place of its run lengths.
         shard_size: The most samples in a WebDataset shard.
         photos: Put the photos into the shards too, from the run's source.
+        source_options: How the run's source is reached, since `out` does not record that.
+        out_options: How `out` is reached, and `dest` if it is in the same kind of storage.
     """
-    folder, target = OutputFolder(Location.of(out)), Location.of(dest)
+    folder, reach = (
+        OutputFolder(Location.of(out, out_options)),
+        StorageOptions.parse(source_options),
+    )
+    target = folder.root.named(os.fspath(dest))
     kind = format or _BY_SUFFIX.get(target.name.lower().rpartition(".")[2])
     if kind not in ("coco", "webdataset", "csv"):
         raise PopoutError("--format is coco, webdataset or csv.")
@@ -45,7 +55,10 @@ def export(
         raise PopoutError("--shard-size must be above zero.")
     with storage_errors(f"read {folder.root}"):
         record = folder.required_record()
-    with storage_errors(f"export to {target}"), closing(Selection(folder, record, where)) as rows:
+    with (
+        storage_errors(f"export to {target}"),
+        closing(Selection(folder, record, where, reach)) as rows,
+    ):
         _check_new(target, is_folder=kind == "webdataset")
         if kind == "webdataset":
             write_shards(rows, target, shard_size, photos)

@@ -16,6 +16,7 @@ from popout.outputs.base import Row
 from popout.sources.reader import Reader
 from popout.sources.stored import input_of, open_reader
 from popout.storage.location import prefetch, storage_errors
+from popout.storage.options import StorageOptions
 from popout.store.files import checksum
 from popout.store.folder import OutputFolder, RunRecord
 from popout.store.schema import FAILED, OK, RESULTS, conform
@@ -29,7 +30,14 @@ _TIMEOUT_S = 30
 class Selection:
     """Streams the rows of an OUT that meet an SQL condition, a bucket at a time."""
 
-    def __init__(self, folder: OutputFolder, record: RunRecord, where: str | None) -> None:
+    def __init__(
+        self,
+        folder: OutputFolder,
+        record: RunRecord,
+        where: str | None,
+        source_options: StorageOptions,
+    ) -> None:
+        self._source_options = source_options
         self._folder, self._record, self._where = folder, record, where
         self._exits = contextlib.ExitStack()
         self._db = self._exits.enter_context(duckdb.connect())
@@ -106,7 +114,9 @@ class Selection:
 
     @functools.cached_property
     def _reader(self) -> Reader:
-        reader = open_reader(self._record.source, self._record.settings.column)
+        reader = open_reader(
+            self._record.source, self._record.settings.column, self._source_options
+        )
         return self._exits.enter_context(contextlib.closing(reader))
 
     def decoded(self, task: str, row: Row, *arguments: Any) -> Any:

@@ -10,17 +10,26 @@ from typing import Literal, Self
 from popout.errors import PopoutError
 from popout.executors.cluster import cluster_address, in_ray, ray_session
 from popout.executors.cores import available_cores
-from popout.executors.devices import Device, check_device, has_gpu_driver, select_device
+from popout.executors.devices import (
+    Device,
+    check_device,
+    has_gpu_driver,
+    network_trial,
+    select_device,
+)
 from popout.executors.nodes import on_cpu_nodes
 from popout.executors.probe import check_workers
 from popout.executors.ray_data import ActorPool
+from popout.executors.shards import listing_helpers
 from popout.models.escalation import Escalation, in_use
 from popout.models.registry import ModelFolder
+from popout.pipelines.run.crew import Crew
 from popout.pipelines.run.task import Job
-from popout.pipelines.run.worker import Worker
+from popout.pipelines.run.worker import Part, Worker
 from popout.processor.pool import ProcessorPool
 from popout.progress import progress
 from popout.sources.base import Input, Source
+from popout.storage.listing import Helpers
 from popout.storage.location import Location
 from popout.store.folder import OutputFolder
 from popout.store.planner import Plan
@@ -52,6 +61,7 @@ class Compute:
     address: str | None
     """Of the cluster, if the run is on one."""
     _early: ProcessorPool | None = None
+    _device_line: str = ""
 
     @classmethod
     def choose(
@@ -78,6 +88,9 @@ class Compute:
             stack.enter_context(ray_session(self.workers, self.address))
         if self.device == "cuda":
             select_device("cuda", bool(self.address))
+
+    def helpers(self) -> Helpers | None:
+        return listing_helpers() if self.address else None
 
     def start_early(
         self, stack: ExitStack, model: ModelFolder, timeout: float, escalation: Escalation | None
@@ -107,7 +120,7 @@ class Compute:
                 stack.enter_context(ray_session(self.workers, self.address or "local"))
                 if not (self.address and job.source.needed_by_workers()):  # Else it began so.
                     check_paths(job.source, job.models.values(), job.folder, job.health_probes)
-            gpu = self._uses_gpu(on_ray, small)
+            gpu = self._uses_gpu(job, on_ray, small)
             if self._early and (on_ray or gpu):
                 self._early.close()
                 self._early = None
@@ -117,7 +130,7 @@ class Compute:
                 )
             pool = ActorPool.for_work(self.workers, gpu, plan.seconds) if on_ray else None
             wait = job.downloads.patience * job.has_downloads
-            seconds = pool.shard_seconds(plan.seconds, wait) if pool else 60
+            seconds = pool.shard_seconds(plan.seconds, wait) if pool else 60 * (cores if gpu else 1)
             shards, counts = dict(plan.store_shards(job.folder, job.run, seconds)), RowCounts()
             logger.debug("%d shards, for %s", len(shards), pool or f"{cores} cores here")
             show = stack.enter_context(progress(plan.tasks, shown))
@@ -134,20 +147,28 @@ class Compute:
                     counts += done
                     advance(shards[name])
             else:
-                sandboxes = self._early or _sandboxes(job, cores, gpu)
-                worker = Worker(job, sandboxes)
+                early, self._early = self._early, None
+                worker = (
+                    Crew(job, cores)
+                    if gpu and cores > 1
+                    else Worker(job, early or _sandboxes(job, cores, gpu))
+                )
                 stack.push(lambda kind, *_: worker.close(wait=kind is not KeyboardInterrupt))
                 counts = worker.run(*shards, advance=advance)
             return counts
 
-    def _uses_gpu(self, on_ray: bool, small: bool) -> bool:
+    def _uses_gpu(self, job: Job, on_ray: bool, small: bool) -> bool:
         if self.device == "cuda" and on_ray == bool(self.address):  # `connect` found it.
             gpu, line = True, "device: cuda"
         else:
             # Beside CPU nodes, a few GPUs would be the slower choice.
             stays = self.device == "auto" and (small or (on_ray and on_cpu_nodes()))
-            gpu, line = select_device("cpu" if stays else self.device, on_ray)
-        logger.info(line)
+            cores = ActorPool.for_work(self.workers, True, 0).cores if on_ray else self._cores
+            trial = network_trial(job.models.values(), cores)
+            gpu, line = select_device("cpu" if stays else self.device, on_ray, trial)
+        if line != self._device_line:
+            logger.info(line)
+        self._device_line = line
         return gpu
 
 
@@ -156,7 +177,10 @@ def _sandboxes(job: Job, cores: int, gpu: bool) -> ProcessorPool:
 
 
 def _start_worker(job: Job, cores: int, gpu: bool) -> Callable[[str], RowCounts]:
-    return Worker(job, _sandboxes(job, cores, gpu)).run
+    if cores > 1:  # Only beside a GPU.
+        return Crew(job, cores).run
+    worker = Worker(job, _sandboxes(job, cores, gpu))
+    return lambda shard: worker.attempt(Part(shard))
 
 
 def check_paths(

@@ -7,41 +7,37 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
-from functools import partial
 
 from msgspec.structs import replace
 
 from popout.errors import PopoutError
 from popout.executors.devices import Device
-from popout.executors.shards import map_shards
 from popout.logs import forward_logs, print_line
 from popout.models import registry
 from popout.models.escalation import Escalation, in_use
 from popout.ops import formats
-from popout.outputs.picture import Picture
 from popout.outputs.registry import Outputs, output_named, requested_outputs, variants
 from popout.outputs.style import Settings as PictureSettings
 from popout.pipelines.run import resume
 from popout.pipelines.run.compute import Compute, Engine, check_paths
-from popout.pipelines.run.summary import Summary, no_images, summarise
-from popout.pipelines.run.task import Job
-from popout.progress import counted
-from popout.sources.base import ListingContext, Source
+from popout.pipelines.run.listing import Listing
+from popout.pipelines.run.passes import Passes
+from popout.pipelines.run.summary import Summary, summarise
+from popout.sources.base import Input, Source
 from popout.sources.http.options import DownloadOptions
 from popout.sources.reader import Reader
 from popout.sources.registry import open_source
 from popout.storage.location import Location, Url, storage_errors
+from popout.storage.options import GivenOptions
 from popout.storage.urls import USER_AGENT, without_secrets
 from popout.store import removal
 from popout.store.catalog import Catalog
-from popout.store.files import Strays
 from popout.store.folder import FORMAT, REPORT, STATE, OutputFolder, PastRun, RunRecord, Settings
 from popout.store.lease import Lease
 from popout.store.naming import name_repeats
-from popout.store.planner import TASKS, build_plan, health_probes
+from popout.store.planner import health_probes
 from popout.store.report_page import remove_page
-from popout.store.spill import Spill
-from popout.store.templates import check_names_are_free, check_templates
+from popout.store.templates import check_templates
 from popout.version import __version__
 
 logger = logging.getLogger(__name__)
@@ -73,6 +69,8 @@ def run(
     member: str | None = None,
     user_agent: str | None = None,
     host_requests: int | None = None,
+    source_options: GivenOptions = None,
+    out_options: GivenOptions = None,
     workers: int | None = None,
     engine: Engine = "auto",
     device: Device = "auto",
@@ -118,6 +116,9 @@ def run(
             dot, such as "jpg" or "jpg,png". Later runs remember it.
         user_agent: What to tell web servers in place of popout's name and version.
         host_requests: The most requests to have under way to one web host.
+        source_options: How `source` is reached, such as {"anonymous": True}. They also hold for
+            the objects that a manifest lists.
+        out_options: How `out` is reached, such as {"profile": "results"}.
         workers: How many cores to use, here or on the cluster. By default all.
         engine: "ray", "local", or "auto" to start Ray when the job repays it.
         device: "cpu", "cuda", or "auto" to take a usable GPU if one is there.
@@ -144,7 +145,7 @@ def run(
     )
     wanted = requested_outputs(write, crop, style, outputs, masks_in_rows)
     downloads = DownloadOptions(timeout, user_agent or USER_AGENT, host_requests)
-    chosen, folder = registry.find(model), OutputFolder(Location.of(out))
+    chosen, folder = registry.find(model), OutputFolder(Location.of(out, out_options))
     escalation = Escalation.requested(chosen, escalate, below)
     models = in_use(chosen, escalation).values()
     compute = Compute.choose(workers, engine, device, address, models)
@@ -155,7 +156,7 @@ def run(
         ExitStack() as stack,
     ):
         with storage_errors(f"read {without_secrets(os.fspath(source))}"):
-            place = Location.of(source, None, downloads.user_agent)
+            place = Location.of(source, source_options, downloads.user_agent)
             details = place.details()  # With wrong credentials, SOURCE is named before OUT.
         continued = None if overwrite else folder.record()
         columns = resume.remembered_columns(column, key_column, member, continued)
@@ -165,6 +166,7 @@ def run(
         _check_not_a_picture(inputs, folder)
         folder.prepare(inputs)
         lease = stack.enter_context(Lease(folder.leases, str(folder.root)))
+        folder = OutputFolder(folder.root.fenced(lease.fence))
         earlier = folder.record()
         continued, mixes = None if overwrite else earlier, overwrite or keep_old_rows
         moved = bool(continued and resume.has_moved(folder, continued, inputs, source_moved))
@@ -174,38 +176,6 @@ def run(
             check_paths(inputs, models, folder)
         if not (continued and continued.finished):  # There will be work.
             compute.start_early(stack, chosen, timeout, escalation)
-
-        catalog = stack.enter_context(closing(Catalog(lease.workspace)))
-        _list(inputs, folder, catalog, bool(compute.address), progress)
-        lease.check()
-        if earlier and earlier.format < FORMAT:  # Before any row is stored in the new format.
-            folder.store(replace(earlier, format=FORMAT))
-        catalog.load_rows(folder.journal, not earlier or earlier.popout != __version__)
-        if not (earlier or mixes):
-            resume.check_rows_model(folder, catalog, chosen, escalation)
-        number = resume.next_number(earlier, catalog)
-        own_strays = resume.may_have_left_files(earlier, catalog)
-        name_repeats(catalog)
-        check_templates(catalog, wanted)
-        vanished = _remove(catalog, folder, inputs, downloads, earlier, prune, force, overwrite)
-        folder.tidy()
-        catalog.load_files(folder.files())
-        check_names_are_free(catalog, wanted)
-        _store_backdrops(folder, wanted)
-        spill, seconds = stack.enter_context(Spill(TASKS)), chosen.config.seconds
-        plan = build_plan(
-            catalog,
-            folder.journal,
-            spill,
-            wanted,
-            seconds,
-            retry_failed=retry_failed,
-            moved=moved,
-            escalation=escalation,
-        )
-        probes = health_probes(catalog) if plan.tasks else ()
-        catalog.close()
-
         record = RunRecord(
             format=FORMAT,
             popout=__version__,
@@ -215,35 +185,37 @@ def run(
             settings=Settings(
                 variants(wanted), columns.image, columns.key, columns.name, columns.member
             ),
-            run=number,
+            run=0,
             started=started,
             finished=None,
-            tasks=plan.tasks,
+            tasks=0,
             history=continued.history if continued else [],
-            foreign_files=plan.has_strays and not own_strays,
             own_model=not chosen.is_shipped,
         )
-        folder.store(record)
-        counts = plan.done
-        if plan.tasks:
-            strays = Strays(plan.has_strays, own_strays)
-            job = Job(
-                inputs,
-                folder,
-                chosen,
-                wanted,
-                record.run,
-                timeout,
-                probes,
-                strays,
-                downloads,
-                escalation,
-            )
-            try:
-                counts += compute.work(job, plan, lease.check, progress)
-            except KeyboardInterrupt:
-                folder.journal.compact()
-                raise
+        job = inputs, folder, chosen, escalation, wanted, timeout, downloads
+        passes = Passes(*job, compute, lease, progress, record)
+
+        catalog = stack.enter_context(closing(Catalog(lease.workspace)))
+        listing = Listing(inputs, folder, catalog, compute.helpers(), progress)
+        stack.callback(listing.close)
+        is_new = not earlier and _may_start_early(inputs, folder, wanted)
+        for first in listing.head_starts() if is_new else ():
+            _start_on(first, passes)
+        listing.finish()
+        lease.check()
+        if earlier and earlier.format < FORMAT:  # Before any row is stored in the new format.
+            folder.store(replace(earlier, format=FORMAT))
+        catalog.load_rows(folder.journal, not earlier or earlier.popout != __version__)
+        if not (earlier or mixes):
+            resume.check_rows_model(folder, catalog, chosen, escalation)
+        number = 1 if is_new else resume.next_number(earlier, catalog)
+        own_strays = resume.may_have_left_files(earlier, catalog)
+        name_repeats(catalog)
+        check_templates(catalog, wanted)
+        removes = (False, False, False) if is_new else (prune, force, overwrite)
+        vanished = _remove(catalog, folder, inputs, downloads, earlier, *removes)
+        counts = passes.make(catalog, number, own_strays, retry_failed and not is_new, moved)
+        record = passes.record
         lease.check()
         folder.journal.compact()
         folder.tidy()
@@ -268,22 +240,23 @@ def _check_not_a_picture(source: Source, folder: OutputFolder) -> None:
         )
 
 
-def _store_backdrops(folder: OutputFolder, outputs: Outputs) -> None:
-    for output in outputs.values():
-        if isinstance(output, Picture) and output.backdrop and output.style.picture:
-            (folder.backdrops / output.style.picture).write(output.backdrop, folder.journal.scratch)
+def _may_start_early(source: Source, folder: OutputFolder, outputs: Outputs) -> bool:
+    """Tell whether to work on a bucket's first inputs while the rest are listed.
+
+    Stored rows, and names from a template, must first be checked against the whole listing.
+    """
+    is_prefix = source.root.store and not source.file
+    has_template = any(output.has_template for output in outputs.values())
+    return bool(is_prefix) and not has_template and folder.journal.is_empty()
 
 
-def _list(
-    source: Source, folder: OutputFolder, catalog: Catalog, on_cluster: bool, shown: bool
-) -> None:
-    spread = partial(map_shards, what="archive indexes") if on_cluster else None
-    with storage_errors(f"read {source}"):
-        context = ListingContext(folder.indexes, folder.filter_for(source), spread)
-        catalog.load_inputs(counted(source.inputs(context), "files listed", shown))
-    logger.debug("listed %d inputs in %s", catalog.inputs, source)
-    if not catalog.inputs:
-        raise no_images(source, catalog.skipped)
+def _start_on(inputs: list[Input], passes: Passes) -> None:
+    logger.info(f"working on the first {len(inputs):,} files while the rest are listed")
+    with closing(Catalog(passes.lease.workspace, "first")) as catalog:
+        catalog.load_inputs(inputs)
+        catalog.load_rows(passes.folder.journal)
+        name_repeats(catalog)
+        passes.make(catalog)
 
 
 def _remove(

@@ -16,7 +16,7 @@ from popout.outputs.crop import CropWindow
 from popout.outputs.mask import Mask, MaskInRow
 from popout.outputs.picture import Picture
 from popout.outputs.registry import Outputs, parse_outputs, variants
-from popout.processor.pool import ProcessorPool, Request
+from popout.processor.pool import Request, Result
 from popout.sources.base import Input, Source, printable
 from popout.sources.http.options import DownloadOptions
 from popout.storage.location import storage_errors
@@ -28,6 +28,7 @@ from popout.store.schema import FAILED, OK, SKIPPED
 logger = logging.getLogger(__name__)
 
 _MASK = Mask.kind
+_Process = Callable[[Request], Result]
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Task:
         self._photo: bytes | None = None
         self._photo_checksum: str | None = None
 
-    def run(self, read: Callable[[], bytes | None], process: ProcessorPool) -> None:
+    def run(self, read: Callable[[], bytes | None], process: _Process) -> None:
         """Store the files that the input lacks. A failed input keeps the files that it had."""
         job, item = self._job, self.item
         with storage_errors(f"write to {job.folder.root}"):
@@ -112,7 +113,7 @@ class Task:
             "replacing": False,
         }
 
-    def _update(self, read: Callable[[], bytes | None], process: ProcessorPool) -> Row:
+    def _update(self, read: Callable[[], bytes | None], process: _Process) -> Row:
         mask = self._check_files()
         if self._needs_photo(mask) and not self._load_photo(read):
             return self._stamp(status=SKIPPED)
@@ -200,7 +201,7 @@ class Task:
         unproven = self._edit and self.item.size and not self._old["made_from"]["checksum"]
         return bool(unproven) or any(mask is None or it.needs_pixels for it in lacking)
 
-    def _make(self, process: ProcessorPool, mask: bytes | None, keeps_mask: bool = False) -> Row:
+    def _make(self, process: _Process, mask: bytes | None, keeps_mask: bool = False) -> Row:
         """Make what the row lacks, from the mask if that still holds, or else from the model."""
         old, files, photo = self._old, self.files, self._photo
         corrected = mask is not None and bool(self._edit)
@@ -241,7 +242,7 @@ class Task:
         return self._finish(row, wanted)
 
     def _despite_unusable(
-        self, problem: str, read: Callable[[], bytes | None], process: ProcessorPool
+        self, problem: str, read: Callable[[], bytes | None], process: _Process
     ) -> Row:
         """Leave a correction that cannot be used in place, and the row as it was if it holds."""
         old, files = self._old, self.files.files

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import httpx2
 from huggingface_hub import HfApi, HfFileSystem, get_session, hf_hub_url
 from huggingface_hub.errors import HfHubHTTPError
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
 from popout.storage.options import StorageOptions
 from popout.storage.patience import UnreachableError
