@@ -9,8 +9,6 @@ import argparse
 import itertools
 import os
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +17,7 @@ import torch
 from benchmarks.harness import figure, machine, print_markdown, timed
 from popout.backends.registry import open_backend
 from popout.backends.torch import DEVICE, TorchBackend
+from popout.executors.gpu_trial import calls_a_second
 from popout.models import registry
 from popout.models.model import as_photo
 from popout.ops.arrays import Pixels
@@ -32,25 +31,16 @@ BATCH = 64
 DEVICES = "cuda", "cpu"
 
 
-def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
-    call()
-    calls, began = 0, time.perf_counter()
-    while (passed := time.perf_counter() - began) < seconds:
-        call()
-        calls += 1
-    return calls / passed
-
-
 def network_row(folder: registry.ModelFolder, photos: list[Pixels]) -> list[str]:
     on_gpu, on_cpu = TorchBackend(folder.network()), open_backend(folder.network())
     squares = [resize(photo, on_gpu.size, on_gpu.size) for photo in photos]
     maps = [outputs[0] for outputs in on_gpu.run_batch(squares)]
     ious = [iou(one, on_cpu.run(square)[0]) for one, square in zip(maps, squares, strict=True)]
-    rate = len(squares) * calls_a_second(lambda: on_gpu.run_batch(squares))
+    rate = len(squares) * calls_a_second(lambda: on_gpu.run_batch(squares), 1.5)
     network = build(architecture_from_json(folder.config.architecture))
     trainer = Trainer(network, TrainConfig(tuned_blocks=12), 10**6, torch.device(DEVICE))
     batch = [np.stack(squares)], np.stack(maps)
-    steps = len(squares) * calls_a_second(lambda: trainer.fit_batch(*batch))
+    steps = len(squares) * calls_a_second(lambda: trainer.fit_batch(*batch), 1.5)
     return [f"{np.mean(ious):.3f}", f"{min(ious):.3f}", f"{rate:,.0f}", f"{steps:,.0f}"]
 
 

@@ -1,5 +1,6 @@
 """The GPU's code. Without a GPU, torch runs it on the CPU, in half precision all the same."""
 
+import re
 from unittest.mock import Mock
 
 import numpy as np
@@ -10,13 +11,14 @@ import torch
 import popout
 from popout.backends import torch as gpu
 from popout.backends.onnxruntime import OnnxBackend
-from popout.executors.devices import select_device
+from popout.executors.devices import network_trial, select_device
 from popout.models import registry
 from popout.ops.feature_maps import CELLS, TOKENS
 from popout.ops.image import resize
+from popout.training import gpu_trial
 from tests.support.models import MODELS
 from tests.support.photos import decode, iou, photo
-from tests.support.runs import command, fill, results, run
+from tests.support.runs import command, fill, numbers, results, run
 from tests.support.training import draw_set
 
 HAS_GPU = torch.cuda.is_available()
@@ -85,6 +87,45 @@ def test_a_card_that_torch_lists_but_cannot_use_is_not_taken(monkeypatch):
     assert select_device("auto", on_ray=False)[0] is False
     with pytest.raises(popout.PopoutError, match=r"\(CUDA error: no kernel image is available\)"):
         select_device("cuda", on_ray=False)
+
+
+def test_each_core_beside_a_gpu_has_a_worker_of_its_own(s3, bucket, monkeypatch):
+    monkeypatch.setattr("popout.executors.devices.gpu_problem", lambda: None)
+    monkeypatch.setattr("popout.pipelines.run.compute.available_cores", lambda: 3)
+    source, out, writers = fill(bucket / "in", 7), bucket / "out", set()
+    (source / "0002.jpg").write(b"")
+    s3.watch = lambda _, path, __: writers.update(re.findall(r"journal/(.+)/", path))
+    summary = run(source, out, model="fast", device="cuda", workers=3)
+    assert (summary.ok, summary.computed, len(writers)) == (6, 7, 3)
+    assert numbers(out) == {f"{n:04}.jpg": n for n in range(7)} | {"0002.jpg": "empty file"}
+
+
+@pytest.mark.parametrize(
+    ("rates", "spoil", "line"),
+    [
+        ((100, 10), lambda maps: maps, "device: cuda"),
+        ((1, 10), lambda maps: maps, "the GPU did 8 images/s and the CPU 40"),
+        ((100, 10), lambda maps: [0 * it for it in maps], "the GPU's maps differed from the CPU's"),
+    ],
+)
+def test_auto_takes_a_gpu_only_if_it_agrees_and_is_faster(monkeypatch, rates, spoil, line):
+    monkeypatch.setattr("popout.executors.devices.has_gpu_driver", lambda: True)
+    monkeypatch.setattr("popout.executors.devices.gpu_problem", lambda: None)
+    monkeypatch.setattr("popout.executors.gpu_trial.calls_a_second", Mock(side_effect=rates))
+    run_batch = gpu.TorchBackend.run_batch
+    monkeypatch.setattr(gpu.TorchBackend, "run_batch", lambda *it: list(map(spoil, run_batch(*it))))
+    trial = network_trial([registry.find("fast")], cores=4)
+    takes, said = select_device("auto", False, trial)
+    assert (takes, line in said) == (line == "device: cuda", True)
+    assert select_device("cuda", False, trial)[0]
+
+
+@pytest.mark.slow
+def test_training_has_a_trial_of_its_own(monkeypatch):
+    rates = iter([2, 1, 1, 2])
+    monkeypatch.setattr(gpu_trial, "calls_a_second", lambda step: step() and next(rates))
+    assert gpu_trial.try_training() is None
+    assert gpu_trial.try_training() == "in a trial the GPU did 8 images/s and the CPU 16"
 
 
 @pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")

@@ -25,6 +25,10 @@ def test_workers_get_the_cores_that_fit(workers, gpu, nodes, cores):
     assert cores_per_worker(workers, gpu, nodes) == cores
 
 
+def test_a_runs_gpu_gets_every_core_beside_it():
+    assert cores_per_worker(1, True, [NodeResources(96, 1)], most=None) == 96
+
+
 @pytest.mark.parametrize(
     ("given", "variable", "joined"),
     [

@@ -24,7 +24,12 @@ def problem():
     """Say why no such hosts can be made here, if so."""
     if missing := [name for name in ("unshare", "nsenter", "ip") if not shutil.which(name)]:
         return f"{missing[0]} is not installed"
-    line = [*_APART, "sh", "-c", "ip link add a type veth peer b && ip link add c type bridge"]
+    line = [
+        *_APART,
+        "sh",
+        "-c",
+        "ip link add one type veth peer two && ip link add six type bridge",
+    ]
     made = subprocess.run(line, capture_output=True, text=True)
     return made.returncode and f"namespaces cannot be made: {made.stderr.strip()}"
 

@@ -14,6 +14,9 @@ if "popout.executors.sandbox" in sys.orig_argv:
     def _poisoned_decode(data, *arguments, **options):
         if b"poison: crash" in data:
             ctypes.string_at(0)
+        if b"poison: whole pod" in data:
+            os.kill(os.getppid(), 9)
+            os._exit(1)
         if b"poison: spy" in data:
             raise UnreadableImageError(f"spied: {os.environ.get('AWS_SECRET_ACCESS_KEY')}")
         while b"poison: hang" in data:
