@@ -37,7 +37,8 @@ def known():
 
 @pytest.mark.parametrize("error", [UnreachableError, UnavailableError, BusyError])
 def test_five_minutes_are_ridden_out_and_no_more(clock, error):
-    assert (ask := known())(failing(clock, error, 299), "s3://a") == "answer"
+    ask = known()
+    assert ask(failing(clock, error, 299), "s3://a") == "answer"
     assert clock.requests < 250
     with pytest.raises(error):
         ask(failing(clock, error, 10**6), "s3://a")

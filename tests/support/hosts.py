@@ -86,7 +86,8 @@ class Hosts:
             mount -t tmpfs own {self._own}; mount -t tmpfs own /dev/shm
             printf '127.0.0.1 localhost\n{names}' > {self._own}/hosts
             mount --bind {self._own}/hosts /etc/hosts
-            echo '{{}}' > {self._own}/ray_bootstrap_config.yaml  # Ray then asks no cloud about itself.
+            # With this file, Ray asks no cloud about the machine.
+            echo '{{}}' > {self._own}/ray_bootstrap_config.yaml
             """,
         )
 

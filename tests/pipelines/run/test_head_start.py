@@ -48,7 +48,7 @@ def test_a_listing_that_fails_keeps_the_work_and_the_next_run_goes_on(bucket, st
 
     source, out = fill(bucket / "in", 8), bucket / "out"
     stalling.append(fail)
-    with pytest.raises(popout.StorageError, match="cannot read .*no more"):
+    with pytest.raises(popout.StorageError, match=r"cannot read .*no more"):
         run(source, out)
     stalling[0] = lambda: None
     assert run(source, out).computed == 3
