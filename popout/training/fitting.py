@@ -6,12 +6,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from pyarrow.fs import FSSpecHandler, PyFileSystem
-
 from popout.errors import PopoutError
 from popout.executors.nodes import on_cpu_nodes
 from popout.executors.notices import post_notices
 from popout.executors.probe import require_version
+from popout.storage.arrow import arrow_filesystem
 from popout.storage.fencing import Claim
 from popout.storage.location import Location
 from popout.storage.urls import without_secrets
@@ -61,8 +60,8 @@ def fit(
         ),
         run_config=ray.train.RunConfig(
             name="run",
-            storage_path=folder.path,
-            storage_filesystem=None if folder.is_local else PyFileSystem(FSSpecHandler(folder.fs)),
+            storage_path=folder.path if folder.is_local else folder.name,
+            storage_filesystem=None if folder.is_local else arrow_filesystem(folder.parent),
             failure_config=ray.train.FailureConfig(max_failures=_RESTARTS),
         ),
     )

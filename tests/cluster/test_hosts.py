@@ -9,7 +9,7 @@ import popout
 from popout.ops.png import encode_png
 from tests.support import hosts as machines
 from tests.support.photos import jpeg, photo
-from tests.support.runs import command, contents, fill, names, numbers, wait_for
+from tests.support.runs import command, contents, fill, names, numbers
 from tests.support.training import draw_set
 
 pytestmark = pytest.mark.hosts
@@ -34,7 +34,7 @@ def test_a_run_outlasts_a_cut(hosts, s3, bucket, lost):
     source, out = fill(bucket / "in", 120), bucket / "out"
     with s3.holding("PUT", ".png", after=30) as held:
         finish = hosts.popout("run", source, out)
-        wait_for(held.is_set)
+        finish.reach(held.is_set)
         with hosts.cut_off(lost):
             held.release()
     status, log = finish()
@@ -52,7 +52,7 @@ def test_a_worker_that_returns_late_overwrites_nothing_newer(hosts, s3, bucket):
     with s3.holding("PUT", ".png") as held:
         s3.watch = lambda method, path, client: ".png" in path and writers.add(client)
         finish = hosts.popout("run", source, out)
-        wait_for(lambda: machines.ADDRESSES["one"] in writers)
+        finish.reach(lambda: machines.ADDRESSES["one"] in writers)
         with hosts.cut_off("one"):  # With masks in hand, which it keeps trying to store.
             held.release()
             assert finish()[0] == 0, finish()[1]
@@ -96,7 +96,7 @@ def test_a_training_outlasts_a_cut(hosts, s3, bucket, disk, kind, options, momen
 
     with s3.holding("PUT", moment, after=2) as held:
         finish = hosts.popout(*arguments(bucket), *options)
-        wait_for(held.is_set, 500)
+        finish.reach(held.is_set)
         with hosts.cut_off(lost):
             held.release()
             alone = command(*arguments(disk), *options)

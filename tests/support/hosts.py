@@ -120,7 +120,10 @@ class Hosts:
         wait_for(lambda: "/2.0 CPU" in status())
 
     def popout(self, *arguments):
-        """Start a command on the head. Returns a function that waits for its status and log."""
+        """Start a command on the head. Returns a function that waits for its status and log.
+
+        Its `reach` waits for a condition, which must hold before the command ends.
+        """
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         process = self.start("head", *COMMAND, *arguments, "--address", RAY, **pipes)
 
@@ -129,6 +132,11 @@ class Hosts:
             log = process.communicate(timeout=900)[0]
             return process.returncode, log
 
+        def reach(condition):
+            wait_for(lambda: condition() or process.poll() is not None, 500)
+            assert condition(), finish()[1]
+
+        finish.reach = reach
         return finish
 
     @contextlib.contextmanager
