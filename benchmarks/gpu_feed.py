@@ -15,18 +15,19 @@ from unittest.mock import patch
 
 import popout
 from benchmarks.harness import machine, print_markdown
-from popout.backends.base import Backend, Network
+from popout.backends.base import Backend
 from popout.backends.registry import open_backend
 from popout.executors.cores import available_cores
 from popout.executors.gpu_trial import sample_squares
+from popout.models import registry
 from popout.ops.arrays import Array, Pixels
 
 
 class Stub(Backend):
     """Gives every image the outputs of one photo."""
 
-    def __init__(self, network: Network, gpu: bool) -> None:
-        real = open_backend(network)
+    def __init__(self) -> None:
+        real = open_backend(registry.find("default").network())
         self.size, self._outputs = real.size, real.run(sample_squares(real.size)[0])
 
     def run(self, square: Pixels) -> list[Array]:
@@ -58,7 +59,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as source,
         patch("popout.executors.devices.gpu_problem", lambda: None),
-        patch("popout.processor.gpu.open_backend", Stub),
+        patch("popout.processor.gpu.open_backend", return_value=Stub()),
     ):
         for number, file in zip(range(options.count), itertools.cycle(files)):
             os.symlink(file, Path(source, f"{number}{file.suffix}"))

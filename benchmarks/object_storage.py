@@ -1,6 +1,6 @@
 """S3 to S3, with a delay on each request, beside disk to disk.
 
-python -m benchmarks.object_storage IMAGES
+python -m benchmarks.object_storage IMAGES [--model NAME]
 
 It needs SeaweedFS's `weed` on PATH. The server and the delay share the cores with the run, so
 the ratio is also given with their CPU time taken off.
@@ -45,10 +45,26 @@ def delaying_proxy(port: int, delay: float) -> int:
     return server.sockets[0].getsockname()[1]
 
 
+def client_milliseconds(place: Location, data: bytes, count: int = 500) -> list[float]:
+    """The CPU time of one PUT and one GET: popout's, and that of s3fs."""
+
+    def through_s3fs(_: int) -> None:
+        place.fs.pipe_file(place.path, data)
+        place.fs.cat_file(place.path)
+
+    spent = []
+    for pair in (lambda _: (place.write(data), place.read()), through_s3fs):
+        before = time.process_time()
+        list(prefetch(pair, range(count), 4, 4))
+        spent.append(1000 * (time.process_time() - before) / count)
+    return spent
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path)
     parser.add_argument("--delay", type=float, default=0.03, help="seconds")
+    parser.add_argument("--model", default="default")
     options = parser.parse_args()
     figure("Machine", machine())
     files = sorted(options.images.iterdir())
@@ -57,6 +73,7 @@ def main() -> None:
         bucket = Location.of("s3://photos")
         bucket.fs.mkdir(bucket.path)
         list(prefetch(lambda file: (bucket / "in" / file.name).write(file.read_bytes()), files))
+        ours, theirs = client_milliseconds(bucket / "probe", files[0].read_bytes())
         port = delaying_proxy(int(url.rpartition(":")[2]), options.delay)
         os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
         (server,) = psutil.Process().children()
@@ -64,15 +81,16 @@ def main() -> None:
         def server_seconds() -> float:
             return sum(server.cpu_times()[:2]) + time.process_time()
 
-        disk = timed("run", options.images, Path(scratch, "out")).seconds
+        disk = timed("run", options.images, Path(scratch, "out"), "--model", options.model).seconds
         before = server_seconds()
-        s3 = timed("run", bucket / "in", bucket / "out").seconds
+        s3 = timed("run", bucket / "in", bucket / "out", "--model", options.model).seconds
         spent = server_seconds() - before
     figure(f"Disk to disk, {len(files):,} images", f"{disk:.1f} s")
     figure(
         f"S3 to S3, {options.delay * 1000:.0f} ms added to each request",
         f"{s3:.1f} s: {disk / s3:.0%}",
     )
+    figure("CPU time of a PUT and a GET", f"{ours:.1f} ms; through s3fs {theirs:.1f} ms")
     figure("CPU time of the server and the delay", f"{spent:.1f} s")
     figure("S3 to S3, that time aside", f"{disk / (s3 - spent / available_cores()):.0%}")
 
