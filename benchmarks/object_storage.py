@@ -48,12 +48,16 @@ def delaying_proxy(port: int, delay: float) -> int:
 def client_milliseconds(place: Location, data: bytes, count: int = 500) -> list[float]:
     """The CPU time of one PUT and one GET: popout's, and that of s3fs."""
 
-    def through_s3fs(_: int) -> None:
-        place.fs.pipe_file(place.path, data)
-        place.fs.cat_file(place.path)
+    def through_popout(number: int) -> None:
+        (file := place / f"a{number}").write(data)
+        file.read()
+
+    def through_s3fs(number: int) -> None:
+        place.fs.pipe_file(path := f"{place.path}/b{number}", data)
+        place.fs.cat_file(path)
 
     spent = []
-    for pair in (lambda _: (place.write(data), place.read()), through_s3fs):
+    for pair in (through_popout, through_s3fs):
         before = time.process_time()
         list(prefetch(pair, range(count), 4, 4))
         spent.append(1000 * (time.process_time() - before) / count)

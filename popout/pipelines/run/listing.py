@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 SHORT_S = 1.5
 """A listing that takes no longer is waited for."""
+_PAUSE_S = 3.0
+"""The listing rests so long, since it would keep the interpreter from the first pass's start."""
 HEAD_STARTS = (1000, 4000, 16_000, 64_000, 256_000)
 """Each takes a few times as long as all before it, so the listing's end is never far behind."""
 
@@ -39,7 +41,7 @@ class Listing:
         self._context = ListingContext(folder.indexes, folder.filter_for(source), spread, helpers)
         self._first: list[Input] = []
         self._ended: Future[None] | None = None
-        self._is_quiet = self._is_closed = False
+        self._is_quiet, self._pause, self._closed = False, 0.0, threading.Event()
 
     def head_starts(self) -> Iterator[list[Input]]:
         """List on a thread, and yield ever more of the first inputs until it has ended."""
@@ -59,7 +61,7 @@ class Listing:
                 wait([ended], 0.1)
             if ended.done():
                 return
-            self._is_quiet = True
+            self._is_quiet, self._pause = True, _PAUSE_S * (count == HEAD_STARTS[0])
             try:
                 yield self._first[:count]
             finally:
@@ -74,7 +76,7 @@ class Listing:
             raise no_images(self._source, self._catalog.skipped)
 
     def close(self) -> None:
-        self._is_closed = True
+        self._closed.set()
         if self._ended:
             wait([self._ended], 2)  # A server may hold it for longer.
 
@@ -87,7 +89,10 @@ class Listing:
 
     def _inputs(self) -> Iterator[Input | None]:
         for item in self._source.inputs(self._context):
-            if self._is_closed:
+            if self._pause:
+                self._closed.wait(self._pause)
+                self._pause = 0.0
+            if self._closed.is_set():
                 return
             if item and self._ended and len(self._first) < HEAD_STARTS[-1]:
                 self._first.append(item)

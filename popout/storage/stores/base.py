@@ -147,7 +147,9 @@ class ObjectStore(ABC):
         return OSError(errno.EINVAL if status == 400 else errno.EIO, reason)
 
     def _reason(self, error: Exception) -> str:
-        line = without_secrets(str(error).strip().partition("\n")[0])
+        line = without_secrets(
+            (getattr(error, "strerror", None) or str(error)).strip().partition("\n")[0]
+        )
         return self.options.scrubbed(line) or type(error).__name__
 
     @abstractmethod

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("warm")
 def stalling(monkeypatch):
     """The listing of `in` stops at its sixth file, until the function that is put here returns."""
     monkeypatch.setattr(listing, "SHORT_S", 0)
+    monkeypatch.setattr(listing, "_PAUSE_S", 0.01)
     monkeypatch.setattr(listing, "HEAD_STARTS", (2, 5))
     files, waits = Location.files, []
 
