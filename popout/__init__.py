@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from popout.models.model import Model
     from popout.models.prediction import Prediction
     from popout.ops.geometry import Box
-    from popout.pipelines.evaluate import evaluate
+    from popout.pipelines.evaluation.main import evaluate
     from popout.pipelines.export.main import export
     from popout.pipelines.load import load
     from popout.pipelines.predict import predict
@@ -57,7 +57,7 @@ _MODULES = {
     "Predictor": "pipelines.predictor",
     "Status": "pipelines.status",
     "Summary": "pipelines.run.summary",
-    "evaluate": "pipelines.evaluate",
+    "evaluate": "pipelines.evaluation.main",
     "export": "pipelines.export.main",
     "load": "pipelines.load",
     "predict": "pipelines.predict",

@@ -2,14 +2,19 @@
 
 import json
 import sys
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 import popout
 from popout.cli.options import Address, OutOptions, SourceOptions, Verbose
 from popout.cli.tables import print_table
-from popout.logs import some_of
+from popout.errors import PopoutError
+from popout.logs import one_line, some_of
+
+if TYPE_CHECKING:
+    from popout.pipelines.evaluation.result import Evaluation
+    from popout.pipelines.evaluation.tables import Comparison
 
 
 def evaluate(
@@ -19,6 +24,26 @@ def evaluate(
     ],
     *,
     masks: Annotated[str, Option(metavar="DIR", help="The folder of true masks.")],
+    sets: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME", help="Takes the place of {set} in paths. May be repeated."),
+    ] = None,
+    measures: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Such as mae,boundary_iou; or all.")
+    ] = None,
+    all_images: Annotated[
+        bool, Option("--all-images", help="Also score the images that another method lacks.")
+    ] = False,
+    compare: Annotated[
+        bool, Option("--compare", help="Add each difference from the first, with its interval.")
+    ] = False,
+    per_image: Annotated[
+        str | None, Option(metavar="FILE.parquet", help="Write each image's scores.")
+    ] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="FILE", help="Draw the maps where the methods differ most.")
+    ] = None,
+    images: Annotated[str | None, Option(metavar="DIR", help="The photos, for --sheet.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     style: Annotated[
         Literal["text", "markdown", "csv", "latex"], Option("--format", help="The kind of table.")
@@ -35,13 +60,24 @@ def evaluate(
     verbose: Verbose = False,
 ) -> None:
     """Score any method's maps against true masks."""
-    from popout.pipelines import score_tables
+    from popout.pipelines.evaluation import figures, tables
 
-    if plot:
-        score_tables.plot_format(plot)
+    for option, file in (("--plot", plot), ("--sheet", sheet)):
+        if file:
+            figures.figure_format(file, option)
+    if per_image and not per_image.lower().endswith(".parquet"):
+        raise PopoutError(f"--per-image takes a file that ends in .parquet, not {per_image}.")
+    if compare and len(maps) < 2:
+        raise PopoutError("--compare needs two or more methods.")
+    if images and not sheet:
+        raise PopoutError("--images is for --sheet.")
     evaluations = popout.evaluate(
         maps,
         masks,
+        sets=sets or (),
+        measures=measures,
+        all_images=all_images,
+        per_image=bool(compare or per_image or sheet),
         workers=workers,
         address=address,
         source_options=source_options,
@@ -49,26 +85,39 @@ def evaluate(
         verbose=verbose,
     )
     for evaluation in evaluations:
-        unpaired = {
-            "maps without a mask": evaluation.maps_without_mask,
-            "masks without a map": evaluation.masks_without_map,
-        }
-        for what, names in unpaired.items():
-            if names:
-                print(
-                    f"warning: {evaluation.name}: {what}, not scored: {some_of(names)}",
-                    file=sys.stderr,
-                )
+        _warn(evaluation)
+    compared = tables.comparisons(evaluations) if compare else []
     if as_json:
-        print(json.dumps([evaluation.as_dict() for evaluation in evaluations], indent=2))
+        print(json.dumps([_described(it, compared) for it in evaluations], indent=2))
     elif style == "text":
-        print_table(zip(*score_tables.cells(evaluations), strict=True))
+        print_table(zip(*tables.cells(tables.rows(evaluations, compared)), strict=True))
     else:
-        writers = {
-            "markdown": score_tables.as_markdown,
-            "csv": score_tables.as_csv,
-            "latex": score_tables.as_latex,
-        }
-        print(writers[style](evaluations), end="")
+        writers = {"markdown": tables.as_markdown, "csv": tables.as_csv, "latex": tables.as_latex}
+        print(writers[style](tables.rows(evaluations, compared)), end="")
+    if per_image:
+        tables.store_per_image(evaluations, per_image)
     if plot:
-        score_tables.plot(evaluations, plot)
+        figures.plot(evaluations, plot)
+    if sheet:
+        figures.sheet(evaluations, sheet, images, source_options)
+
+
+def _warn(evaluation: "Evaluation") -> None:
+    left_out = {
+        "maps without a mask": evaluation.maps_without_mask,
+        "masks without a map": evaluation.masks_without_map,
+        "maps of images that another method lacks": evaluation.maps_not_shared,
+    }
+    who = one_line(" on ".join(filter(None, (evaluation.name, evaluation.set))))
+    for what, names in left_out.items():
+        if names:
+            print(f"warning: {who}: {what}, not scored: {some_of(names)}", file=sys.stderr)
+
+
+def _described(evaluation: "Evaluation", compared: list["Comparison"]) -> dict[str, object]:
+    description = evaluation.as_dict()
+    for method, baseline, differences in compared:
+        if method is evaluation:
+            intervals = {name: it._asdict() for name, it in differences.items()}
+            description["difference"] = {"from": baseline.name, **intervals}
+    return description

@@ -1,0 +1,1 @@
+"""`popout eval`: the scores, and their tables and pictures."""
