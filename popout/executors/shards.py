@@ -5,7 +5,7 @@ import math
 import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any
 
 from popout.errors import PopoutError
@@ -128,16 +128,19 @@ def map_sharing[Item](
 def listing_helpers() -> Helpers:
     """Offer the cores that are up to fetch a listing's pages. They may be at work meanwhile."""
     import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     def fetch(store: ObjectStore, query: Query) -> Page:
-        page: Page = unwrap(ray.get(remote.remote(ObjectStore.listed, store, query)))
+        node = NodeAffinitySchedulingStrategy(next(turns), soft=True)
+        task = remote.options(scheduling_strategy=node)
+        page: Page = unwrap(ray.get(task.remote(ObjectStore.listed, store, query)))
         return page
 
-    here, run = ray.get_runtime_context().get_node_id(), on_worker("listing")
-    cores = sum(shape.cpus for node, shape in live_nodes().items() if node != here)
-    options = {"num_cpus": 0, "max_retries": _MAX_RETRIES, "scheduling_strategy": "SPREAD"}
-    remote = ray.remote(**options)(run)
-    return Helpers(min(cores, _MAX_LISTERS), fetch)
+    here = ray.get_runtime_context().get_node_id()
+    others = {node: shape.cpus for node, shape in live_nodes().items() if node != here}
+    turns = cycle(others)
+    remote = ray.remote(num_cpus=0, max_retries=_MAX_RETRIES)(on_worker("listing"))
+    return Helpers(min(sum(others.values()), _MAX_LISTERS), fetch)
 
 
 def _max_tasks() -> int | None:

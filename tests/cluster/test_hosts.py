@@ -7,6 +7,7 @@ import pytest
 
 import popout
 from popout.ops.png import encode_png
+from popout.storage.location import prefetch
 from tests.support import hosts as machines
 from tests.support.photos import jpeg, photo
 from tests.support.runs import command, contents, fill, names, numbers
@@ -61,6 +62,18 @@ def test_a_worker_that_returns_late_overwrites_nothing_newer(hosts, s3, bucket):
             before = contents(out)
     hosts.wait_for_workers()
     assert contents(out) == before
+
+
+def test_workers_help_to_list_a_bucket(hosts, s3, bucket):
+    hosts.wait_for_workers()
+    source, listers = fill(bucket / "in", 3), set()
+    (source / "z.jpg").write(jpeg())
+    list(prefetch(lambda number: (source / f"notes/{number}.txt").write(b""), range(1100)))
+    s3.watch = lambda method, target, client: "continuation" in target and listers.add(client)
+    finish = hosts.popout("run", source, bucket / "out")
+    assert "4 ok, 0 failed." in finish()[1]
+    assert "1,100 passed over" in finish()[1]
+    assert listers - {machines.ADDRESSES["head"]}
 
 
 _RECIPES = {

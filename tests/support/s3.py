@@ -17,7 +17,7 @@ class FaultyS3:
 
     fault = None
     watch = None
-    """`watch(method, path, client)` is told of each request first."""
+    """`watch(method, target, client)` is told of each request first. The target has its query."""
 
     def __init__(self, application=None):
         """Another WSGI application may take moto's place."""
@@ -74,7 +74,7 @@ class FaultyS3:
 
     def _answer(self, environ, start_response):
         if self.watch:
-            self.watch(environ["REQUEST_METHOD"], environ["PATH_INFO"], environ["REMOTE_ADDR"])
+            self.watch(environ["REQUEST_METHOD"], environ["RAW_URI"], environ["REMOTE_ADDR"])
         fault = self.fault and self.fault(environ["REQUEST_METHOD"], environ["PATH_INFO"])
         if fault is None:
             return self._application(environ, start_response)
