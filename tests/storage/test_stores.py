@@ -157,7 +157,8 @@ def test_an_outage_is_ridden_out_with_one_line(cloud, fault, monkeypatch, caplog
     ours = [it.getMessage() for it in caplog.records if it.name == patience.__name__]
     gist = "Slowing down" if fault[0] == 503 else "Trying again for up to 5 minutes"
     assert sum(line.endswith(gist) for line in ours) == 1
-    assert not [it for it in caplog.records if it.levelno >= logging.WARNING]
+    warned = {it.name for it in caplog.records if it.levelno >= logging.WARNING}
+    assert warned <= {"asyncio"}  # It reports the garbage of earlier tests, too.
 
 
 def test_a_long_outage_is_an_error_and_blames_no_archive(cloud, disk, monkeypatch):
