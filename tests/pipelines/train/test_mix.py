@@ -66,7 +66,9 @@ def test_a_teacher_gives_soft_masks_to_the_images_that_have_none(disk, without_r
     data, teacher, said = draw_set(disk / "data", 2), registry.find("fast"), []
     (data / "images/lonely.jpg").write(encode(photo()))
     (data / "images/broken.jpg").write(b"")
-    with TrainingRun.begin("net", data.path, (disk / "out").path, said.append, False, True) as run:
+    with TrainingRun.begin(
+        "net", data.path, (disk / "out").path, said.append, False, (None, None), True
+    ) as run:
         arguments = run.unlabelled, run.network(teacher), teacher.config.ranges, 512
         labelled = run.stages.run("labelled", store_labelled, *arguments, data=data)
 
