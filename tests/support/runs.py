@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -50,6 +51,12 @@ def started(*arguments, **options):
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def remarks(errors):
+    """A run's lines, less its progress, and less what it says of a request that a test holds."""
+    routine = r"images|^s3://\S+ (is busy|is not answering|answers again)"
+    return [line for line in errors.splitlines() if not re.search(routine, line)]
 
 
 def kill(process):

@@ -11,7 +11,18 @@ import pytest
 
 import popout
 from tests.support.photos import encode, photo
-from tests.support.runs import POISON, command, fill, kill, names, results, run, started, wait_for
+from tests.support.runs import (
+    POISON,
+    command,
+    fill,
+    kill,
+    names,
+    remarks,
+    results,
+    run,
+    started,
+    wait_for,
+)
 
 pytestmark = pytest.mark.slow
 ENGINES = pytest.mark.parametrize("engine", ["local", "ray"])
@@ -101,7 +112,7 @@ def test_ctrl_c_stops_with_results_and_blames_no_image(s3, bucket, disk, engine,
         send(process.pid, number)
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 130
-    assert [line for line in errors.splitlines() if "images" not in line] == [
+    assert remarks(errors) == [
         "device: cpu",
         "interrupted. The same command continues.",
     ]
@@ -134,7 +145,7 @@ def test_killed_workers_lose_nothing(s3, bucket, disk, engine, victims):
         printed, errors = process.communicate(timeout=300)
     assert process.returncode == 0
     assert printed.startswith("60 ok, 0 failed")
-    assert all("images" in line for line in errors.splitlines()[1:])
+    assert remarks(errors) == ["device: cpu"]
     assert_complete(out, 60)
 
 

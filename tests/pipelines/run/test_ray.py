@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from popout.storage.cache import cache_root
-from tests.support.runs import COMMAND, fill, results, run, started, wait_for
+from tests.support.runs import COMMAND, fill, remarks, results, run, started, wait_for
 
 
 @pytest.mark.slow
@@ -52,8 +52,7 @@ def test_ray_is_quiet_and_private_and_gives_the_masks_of_one_worker(
     assert not list(home.iterdir()), "no token of Ray's, and no telemetry of a runtime's"
     assert printed.splitlines()[0] == "60 ok, 0 failed."
     assert len(printed.splitlines()) == 3
-    assert errors.splitlines()[0] == "device: cpu"
-    assert all("/60 images" in line for line in errors.splitlines()[1:])
+    assert remarks(errors) == ["device: cpu"]
     alone, together = results(disk / "alone"), results(disk / "ray")
     for path, row in alone.items():
         assert together[path] | {"finished_at": None} == row | {"finished_at": None}
