@@ -4,7 +4,6 @@ python -m benchmarks.limit
 """
 
 import math
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,23 +16,16 @@ from benchmarks.harness import figure, machine, print_markdown
 from popout.backends.onnxruntime import OnnxBackend, session
 from popout.backends.registry import open_backend
 from popout.executors.cores import available_cores
+from popout.executors.gpu_trial import calls_a_second
 from popout.models import registry
 from popout.ops.image import resize
 
 
-def calls_a_second(call: Callable[[], object], seconds: float = 3) -> float:
-    """With every core calling."""
-
-    def count(_: int) -> float:
-        call()
-        calls, began = 0, time.perf_counter()
-        while (passed := time.perf_counter() - began) < seconds:
-            call()
-            calls += 1
-        return calls / passed
-
-    with ThreadPoolExecutor(available_cores()) as pool:
-        return sum(pool.map(count, range(available_cores())))
+def calls_on_every_core(call: Callable[[], object], seconds: float = 3) -> float:
+    """Calls a second."""
+    cores = available_cores()
+    with ThreadPoolExecutor(cores) as pool:
+        return sum(pool.map(lambda _: calls_a_second(call, seconds), range(cores)))
 
 
 def peak(rows: int, side: int) -> float:
@@ -49,7 +41,7 @@ def peak(rows: int, side: int) -> float:
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
     product = session(model.SerializeToString())
     feed = {"left": rng.integers(0, 256, (rows, side), np.uint8)}
-    return rows * side**2 * calls_a_second(lambda: product.run(None, feed), 1)
+    return rows * side**2 * calls_on_every_core(lambda: product.run(None, feed), 1)
 
 
 def multiply_adds(graph: bytes) -> int:
@@ -77,7 +69,7 @@ def main() -> None:
             work, network = multiply_adds(folder.graph), folder.network()
             models = open_backend(network), OnnxBackend(network)
             square = resize(skimage.data.chelsea(), models[0].size, models[0].size)
-            rates = [calls_a_second(lambda m=model, s=square: m.run(s)) for model in models]
+            rates = [calls_on_every_core(lambda m=model, s=square: m.run(s)) for model in models]
             figures = [f"{figure:.1f}" for figure in (work / 1e9, most / work, *rates)]
             rows.append([f"`{folder.name}`", *figures])
     print_markdown(rows)

@@ -69,11 +69,8 @@ def on_workers[Result](function: Callable[[], Result], asks: list[dict[str, Any]
         return socket.gethostname(), theirs.__version__, pickle.loads(call)() if same else None
 
     ends = int(any(it.get("num_gpus") for it in asks))  # An idle process would keep its GPU memory.
-    task, call, pending = (
-        ray.remote(max_retries=10, max_calls=ends)(visit),
-        ray.cloudpickle.dumps(function),
-        [],
-    )
+    task = ray.remote(max_retries=10, max_calls=ends)(visit)
+    call, pending = ray.cloudpickle.dumps(function), []
     for options in map(dict, asks):
         if node := options.pop("node", None):
             options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(node, soft=True)

@@ -15,6 +15,7 @@ from werkzeug import Request, Response
 
 from tests.support.runs import wait_for
 from tests.support.s3 import FaultyS3
+from tests.support.seaweed import is_open
 
 AZURE_ACCOUNT, AZURE_KEY = "popout", base64.b64encode(b"popout-test-secret").decode()
 
@@ -23,11 +24,6 @@ def _free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
-
-
-def _is_open(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextlib.contextmanager
@@ -44,7 +40,7 @@ def _behind_hook(port, line, **environment):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(line, env=os.environ | environment, **quiet) as process:
         try:
-            wait_for(lambda: _is_open(port) or process.poll() is not None)
+            wait_for(lambda: is_open(port) or process.poll() is not None)
             with FaultyS3(forward) as server:
                 yield server
         finally:

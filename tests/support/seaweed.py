@@ -15,7 +15,7 @@ KEYS = {
 }
 
 
-def _is_open(port):
+def is_open(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
@@ -40,7 +40,7 @@ def seaweedfs(folder):
     quiet = subprocess.DEVNULL
     with subprocess.Popen(line, env=os.environ | KEYS, stdout=quiet, stderr=quiet) as server:
         try:
-            while not _is_open(port):
+            while not is_open(port):
                 assert server.poll() is None, "SeaweedFS did not start"
                 time.sleep(0.2)
             yield f"http://127.0.0.1:{port}"
